@@ -1,0 +1,36 @@
+"""Find why a native package fails to build or import, and what fixes it.
+
+Each command is a function here that returns a `Report` and prints nothing. They are imported on
+first use, so that explaining a log does not pay for the readers of binaries.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from buildmedic.model import BuildmedicError, Evidence, Finding, Fix, InputError, Report, UsageError
+
+if TYPE_CHECKING:
+    from buildmedic.diagnose.explain import explain as explain
+
+__version__ = "0.1.0"
+
+_COMMANDS = {
+    "explain": "buildmedic.diagnose.explain",
+}
+
+__all__ = [
+    "BuildmedicError",
+    "Evidence",
+    "Finding",
+    "Fix",
+    "InputError",
+    "Report",
+    "UsageError",
+]
+__all__ += list(_COMMANDS)
+
+
+def __getattr__(name: str) -> object:
+    if name in _COMMANDS:
+        return getattr(import_module(_COMMANDS[name]), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

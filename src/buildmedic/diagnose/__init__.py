@@ -1,0 +1,1 @@
+"""Turns facts into ranked findings. Nothing else makes one."""

@@ -1,0 +1,1 @@
+"""Probes of the live machine. They return facts, never findings."""

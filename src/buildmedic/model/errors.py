@@ -1,0 +1,13 @@
+"""Errors that are the caller's to mend. The command line prints one line and exits with 2."""
+
+
+class BuildmedicError(Exception):
+    """The base of every error that is not a bug of ours."""
+
+
+class InputError(BuildmedicError):
+    """A file is missing, unreadable, damaged or past a limit."""
+
+
+class UsageError(BuildmedicError):
+    """An option, argument or setting makes no sense."""

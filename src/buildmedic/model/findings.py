@@ -1,0 +1,83 @@
+"""What is wrong, and what shows it."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from buildmedic.model.fixes import Fix
+
+Severity = Literal["error", "warning", "note"]
+
+# confirmed: the input states the cause, or a probe showed it. likely: an inference that is rarely
+# wrong. possible: everything else.
+Confidence = Literal["confirmed", "likely", "possible"]
+
+EVIDENCE_CHARS = 500
+
+_TEMPORARY_FOLDER = r"(?i)[^\s'\"]*[/\\](?:tmp|temp|T|\.cache)[/\\][^\s'\"]*[/\\]"
+_HASH_OR_ADDRESS = r"\b(?:0x[0-9a-fA-F]+|[0-9a-f]{12,})\b"
+
+
+@dataclass(frozen=True, slots=True)
+class ContextLine:
+    line: int
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    text: str
+    line: int | None = None
+    """Counts newlines in the file as given, as `grep -n` does."""
+    column: int | None = None
+    """Counts characters from 1; set when the message is one of many on its line."""
+    source: str | None = None
+    """The log or binary that it comes from."""
+    context: tuple[ContextLine, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Location:
+    """A place in the sources being built."""
+
+    path: str
+    line: int | None = None
+    column: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    problem: str
+    severity: Severity
+    confidence: Confidence
+    summary: str
+    evidence: tuple[Evidence, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    why: str = ""
+    caution: str = ""
+    """Advice to distrust, such as a tool's own misleading hint."""
+    subject: str = ""
+    """What the problem is about: the header, library, symbol or test."""
+    trail: tuple[str, ...] = ()
+    """The tools that were running, outermost first."""
+    activity: str = ""
+    """What the innermost tool was doing, such as "compiling src/a.c"."""
+    package: str = ""
+    attempt: str = ""
+    """Which of several builds in one input it belongs to."""
+    location: Location | None = None
+    count: int = 1
+    values: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """The named parts of the message, which fill the catalog's texts."""
+
+    @property
+    def identity(self) -> str:
+        """The same for one fault in any run: it drives grouping, loop detection and history."""
+        return f"{self.problem}:{normalise_subject(self.subject)}"
+
+
+def normalise_subject(subject: str) -> str:
+    """Drop what differs between two runs of one build: temporary folders, hashes and addresses."""
+    subject = re.sub(_TEMPORARY_FOLDER, "", subject[:EVIDENCE_CHARS])
+    return " ".join(re.sub(_HASH_OR_ADDRESS, "#", subject).split())

@@ -1,0 +1,39 @@
+"""A fix is data: the same steps are read to show it and to apply it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Action = Literal[
+    "set",  # variable `name` becomes `value`
+    "unset",  # variable `name` is removed
+    "prepend-path",  # folder `value` goes in front of the search path `name`
+    "append-flag",  # flag `value` goes after those in `name` (CFLAGS, LDFLAGS, ...)
+    "add-argument",  # `value` is passed to the tool `name` (pip, cmake, bazel, ...)
+    "limit-jobs",  # at most `value` parallel jobs, whichever builder runs
+    "constrain-build",  # the isolated build environment must satisfy requirement `value`
+    "provide",  # install what provides `value`, of kind `name` (header, program, ...)
+    "install-python",  # install requirement `value` into the target environment
+    "init-submodules",
+    "rebuild",  # discard the stale state that an earlier build left
+    "retry",
+]
+
+# automatic: touches only the retried command. consent: installs, deletes or changes the product.
+Mode = Literal["automatic", "consent", "manual"]
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    action: Action
+    name: str = ""
+    value: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    summary: str
+    command: str | None = None
+    steps: tuple[Step, ...] = ()
+    mode: Mode = "manual"
+    confirmed: bool = False
+    """It was tried on this machine, and it worked."""

@@ -1,0 +1,62 @@
+"""What every command returns."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, Literal
+
+from buildmedic.model.blocks import Block
+from buildmedic.model.findings import Finding
+from buildmedic.model.results import TestResult
+from buildmedic.model.scrubbing import scrubbed
+
+SCHEMA = 1
+
+# suspect: the build exited with 0, but its product is wrong.
+Verdict = Literal["failed", "suspect", "passed", "unknown"]
+
+# What is known of a build, such as {"python": "3.12"}. An unknown fact has no key.
+Facts = Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    command: str
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+    """The first is the root cause."""
+    tests: tuple[TestResult, ...] = ()
+    gaps: tuple[str, ...] = ()
+    """What this input cannot tell, and where to look."""
+    headline: str = ""
+    """One closing line."""
+    facts: Facts = field(default_factory=dict, hash=False)
+    folded: tuple[Finding, ...] = ()
+    """Errors that follow from a finding, and harmless ones."""
+    decisions: tuple[str, ...] = ()
+    """The reason for each ranking decision."""
+    blocks: tuple[Block, ...] = ()
+    """For people; `details` has the same for programs."""
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    @property
+    def exit_status(self) -> int:
+        return 1 if self.verdict in ("failed", "suspect") else 0
+
+    def to_json(self) -> dict[str, Any]:
+        """The report as `--json` prints it, with secrets masked."""
+        return {"schema": SCHEMA, **_plain(scrubbed(self))}
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    return "failed" if any(finding.severity == "error" for finding in findings) else "passed"
+
+
+def _plain(value: Any) -> Any:
+    if is_dataclass(value):
+        record = {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
+        return {**record, "identity": value.identity} if isinstance(value, Finding) else record
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value

@@ -1,0 +1,74 @@
+"""Make untrusted text safe to show: no control sequences, and no secrets."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+MASK = "***"
+
+ESCAPE_SEQUENCE = (
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]PX^_][^\x07\x1b\n]{0,2000}(?:\x07|\x1b\\)|[ -/]*[0-~])"
+)
+# C0 and C1 controls but tab and newline, the marks that reorder text, and lone surrogates.
+_CONTROL = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+
+_SECRET_NAME = (
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|(?:api|access|private|secret)[_-]?key)"
+)
+# A cheap test of the lower-cased text, then a pattern whose first group is kept.
+_SECRETS = (
+    (("://",), r"(://)[^/\s'\"]{1,500}(?=@[\w\[])"),
+    (("/t/",), r"(://[^/\s]{1,200}/t/)[\w-]{16,}"),
+    (("authorization",), r"(?i)(authorization['\"]?[:=] ?['\"]?(?:\w+ )?)[^\s'\"]{4,}"),
+    (("bearer ",), r"(?i)(\bbearer )[\w.~+/=-]{12,}"),
+    (("sig",), r"(?i)([?&](?:[\w-]{0,20}signature|sig)=)[^&\s'\"]+"),
+    (
+        ("token", "secret", "pass", "credential", "key"),
+        rf"(?i)({_SECRET_NAME}(?:_\w{{1,20}})?(?:=|['\"]: ?(?=['\"]))['\"]?)"
+        r"(?:(?<=')[^'\n]+|(?<=\")[^\"\n]+|(?![=$])[^\s&'\"]+)",
+    ),
+    (
+        ("token", "secret", "pass", "credential", "key"),
+        rf"((?:--[\w-]{{0,20}}{_SECRET_NAME} |(?i:(?:\w[_-]{_SECRET_NAME}|\bpassword)): ))"
+        r"(?![-$'\"])\S{4,}",
+    ),
+    (("curl ",), r"(\bcurl [^\n]{0,300}?(?:-u|--user) ['\"]?[^\s:]{1,100}:)[^\s'\"]+"),
+    (
+        ("gh", "github_pat_", "glpat-", "pypi-", "hf_", "xox", "akia", "asia", "sk-", "npm_"),
+        r"()\b(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}|pypi-Ag[\w-]{20,}"
+        r"|hf_[A-Za-z0-9]{30,}|xox[abprs]-[\w-]{10,}|A[KS]IA[A-Z0-9]{16}\b|sk-[\w-]{32,}"
+        r"|npm_[A-Za-z0-9]{30,})",
+    ),
+    (("eyj",), r"()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]{8,}"),
+)
+
+
+def scrub(text: str) -> str:
+    if not text.isprintable():
+        text = re.sub(_CONTROL, "", re.sub(ESCAPE_SEQUENCE, "", text))
+    lowered = text.lower()
+    for signs, pattern in _SECRETS:
+        if any(sign in lowered for sign in signs):
+            text = re.sub(pattern, rf"\g<1>{MASK}", text)
+    return text
+
+
+def scrubbed(value: T) -> T:
+    """A copy of a record with every text in it scrubbed."""
+    copy: T = _scrubbed(value)
+    return copy
+
+
+def _scrubbed(value: Any) -> Any:
+    if isinstance(value, str):
+        return scrub(value)
+    if isinstance(value, tuple | list):
+        return tuple(_scrubbed(item) for item in value)
+    if isinstance(value, Mapping):
+        return {_scrubbed(key): _scrubbed(item) for key, item in value.items()}
+    if is_dataclass(value) and not isinstance(value, type):
+        return replace(value, **{f.name: _scrubbed(getattr(value, f.name)) for f in fields(value)})
+    return value

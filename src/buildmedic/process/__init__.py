@@ -1,0 +1,5 @@
+"""The one place that starts processes."""
+
+from buildmedic.process.capture import Completed, capture
+
+__all__ = ["Completed", "capture"]

@@ -1,0 +1,85 @@
+"""Run a short command to its end, under a time limit, and keep what it printed."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+NOT_STARTED = 127
+_KEPT_BYTES = 16 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Completed:
+    argv: tuple[str, ...]
+    status: int
+    """Negative for a signal, and `NOT_STARTED` if the program could not be run."""
+    stdout: str
+    stderr: str
+    seconds: float
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.status == 0
+
+    @property
+    def transcript(self) -> str:
+        return f"$ {shlex.join(self.argv)}\n{self.stdout}{self.stderr}"
+
+
+def capture(
+    argv: Sequence[str | os.PathLike[str]],
+    *,
+    cwd: str | os.PathLike[str] | None = None,
+    env: Mapping[str, str] | None = None,
+    stdin: str = "",
+    timeout: float = 30,
+) -> Completed:
+    """Never raises for the command's own failure, and leaves none of its children running."""
+    words = tuple(os.fspath(word) for word in argv)
+    started = time.monotonic()
+    # Files, not pipes: a grandchild that keeps a pipe open would block the read.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            child = subprocess.Popen(
+                words,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.PIPE,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            return Completed(words, NOT_STARTED, "", f"{words[0]}: {error}\n", 0.0)
+        timed_out = False
+        try:
+            child.communicate(stdin.encode(), timeout)
+        except subprocess.TimeoutExpired:
+            timed_out = True
+        finally:
+            _kill_group(child)
+        seconds = time.monotonic() - started
+        return Completed(words, child.returncode, _read(out), _read(err), seconds, timed_out)
+
+
+def _kill_group(child: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(OSError):
+        if sys.platform == "win32":
+            child.kill()
+        else:
+            os.killpg(child.pid, signal.SIGKILL)
+    child.wait()
+
+
+def _read(file: IO[bytes]) -> str:
+    file.seek(0)
+    return file.read(_KEPT_BYTES).decode(errors="replace")
