@@ -1,0 +1,56 @@
+"""A problem as a rule file states it. docs/catalog-guide.md describes each key."""
+
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from buildmedic.model import Confidence, Step
+
+Role = Literal["cause", "symptom", "warning", "suspect", "harmless"]
+
+# Alternatives for one text: the first whose placeholders are all known is used.
+Template = tuple[str, ...]
+Conditions = Mapping[str, str]
+
+
+class Wording(NamedTuple):
+    """How one tool words the problem."""
+
+    literals: tuple[str, ...]
+    pattern: str
+    near: str
+    unless: str
+    when: Conditions
+    values: Mapping[str, str]
+    confidence: Confidence | None
+    examples: tuple[str, ...]
+    misses: tuple[str, ...]
+
+
+class FixTemplate(NamedTuple):
+    summary: Template
+    command: Template
+    steps: tuple[Step, ...]
+    when: Conditions
+    consent: bool
+
+
+class Problem(NamedTuple):
+    id: str
+    topic: str
+    title: str
+    summary: Template
+    why: Template
+    caution: Template
+    gap: Template
+    subject: Template
+    role: Role
+    confidence: Confidence
+    general: bool
+    overrides: tuple[str, ...]
+    explains: tuple[str, ...]
+    capture: tuple[str, ...]
+    adviser: str
+    wordings: tuple[Wording, ...]
+    fixes: tuple[FixTemplate, ...]
+    custom: bool
+    """From a user's rule file, so it wins over ours on the same line."""

@@ -1,0 +1,27 @@
+"""Fill the `{name}` places in the catalog's texts, and test a rule's conditions."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+
+PLACEHOLDER = re.compile(r"\{([a-z][a-z0-9_]*)\}")
+
+
+def fill(
+    alternatives: Iterable[str],
+    values: Mapping[str, str],
+    convert: Callable[[str, str], str] = lambda name, value: value,
+) -> str | None:
+    """The first alternative whose values are all known. Values are never expanded again."""
+    for text in alternatives:
+        if all(values.get(name) for name in PLACEHOLDER.findall(text)):
+            return PLACEHOLDER.sub(lambda place: convert(place[1], values[place[1]]), text)
+    return None
+
+
+def holds(conditions: Mapping[str, str], values: Mapping[str, str]) -> bool:
+    """`a|b` asks for one of those values and `*` for any; a leading `!` asks for the opposite."""
+    for name, wanted in conditions.items():
+        choices, value = wanted.removeprefix("!").split("|"), values.get(name)
+        if (bool(value) and ("*" in choices or value in choices)) == wanted.startswith("!"):
+            return False
+    return True

@@ -1,0 +1,70 @@
+"""Arguments and exit statuses: a module a command, and no logic."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from buildmedic import __version__
+from buildmedic.model import BuildmedicError
+from buildmedic.model.scrubbing import scrub
+
+# Each names a module here that has a click `command`. Only the one that runs is imported.
+COMMANDS = [
+    "explain",
+]
+
+WRONG_USAGE = 2
+OUR_BUG = 3
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return COMMANDS
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="buildmedic")
+def group() -> None:
+    """Find why a native package fails to build or import, and what fixes it.
+
+    \b
+    Exit status: 0 nothing wrong found, 1 a problem found,
+    2 wrong usage or unreadable input, 3 a bug in buildmedic.
+    """
+
+
+def main() -> NoReturn:
+    try:
+        status = group.main(prog_name="buildmedic", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        status = WRONG_USAGE
+    except (click.Abort, KeyboardInterrupt):
+        status = INTERRUPTED
+    except BuildmedicError as error:
+        status = _refuse(str(error), WRONG_USAGE)
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        status = _refuse(f"{place}{error.strerror or error}", WRONG_USAGE)
+    except Exception as error:
+        if os.environ.get("BUILDMEDIC_DEBUG"):
+            raise
+        hint = "this is our bug; BUILDMEDIC_DEBUG=1 shows the traceback to report"
+        status = _refuse(f"{type(error).__name__}: {error} ({hint})", OUR_BUG)
+    sys.exit(status or 0)
+
+
+def _refuse(message: str, status: int) -> int:
+    click.echo(f"buildmedic: {' '.join(scrub(message).split())[:1000]}", err=True)
+    return status

@@ -1,0 +1,50 @@
+"""Advice that needs a branch. A problem names its adviser as "module.function" in this package.
+
+An adviser takes a `Case` and returns it with more values for the catalog's texts, or as a more
+exact problem. It reads only the case and the catalog's tables, never the machine.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from importlib import import_module
+
+from buildmedic.model import Confidence, Facts
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """One problem, with everything that the log says around it."""
+
+    problem: str
+    values: Mapping[str, str]
+    """Of the first message."""
+    facts: Facts
+    messages: tuple[str, ...] = ()
+    """Every message grouped under this finding."""
+    all_values: tuple[Mapping[str, str], ...] = ()
+    """The values of each of those messages."""
+    nearby: str = ""
+    """The lines around the first message."""
+    log: str = ""
+    """The whole attempt, or as much of a long one as was kept."""
+    confidence: Confidence | None = None
+    """None leaves it to the problem."""
+
+    def with_values(self, **values: str | None) -> "Case":
+        known = {name: value for name, value in values.items() if value}
+        return replace(self, values={**self.values, **known})
+
+    def as_problem(self, problem: str, **values: str | None) -> "Case":
+        return replace(self, problem=problem, confidence=None).with_values(**values)
+
+    def with_confidence(self, confidence: Confidence) -> "Case":
+        return replace(self, confidence=confidence)
+
+
+Adviser = Callable[[Case], Case]
+
+
+def adviser(name: str) -> Adviser:
+    module, function = name.split(".")
+    found: Adviser = getattr(import_module(f"{__name__}.{module}"), function)
+    return found

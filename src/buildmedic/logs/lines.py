@@ -1,0 +1,96 @@
+"""The decoded lines of a log, each with its place in the file as given."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from buildmedic.logs.literals import WordIndex
+
+NEARBY = 40
+_LONGEST_NEARBY_LINE = 4000
+_WORTH_AN_INDEX = 60_000
+_QUOTES = {"`": "'", "‘": "'", "’": "'", "“": '"', "”": '"'}
+
+
+class Line(NamedTuple):
+    text: str
+    """Decoded and undecorated, with its indentation."""
+    number: int
+    column: int = 0
+    """From 1, when this is one of several lines on a line of the file; otherwise 0."""
+
+
+def plain(text: str) -> str:
+    """The form that patterns see: one kind of quote, and single spaces."""
+    for fancy, simple in _QUOTES.items():
+        if fancy in text:
+            text = text.replace(fancy, simple)
+    return " ".join(text.split())
+
+
+class Lines:
+    """A run of lines that can be searched by literal."""
+
+    def __init__(self, lines: Sequence[Line], plain_forms: Sequence[str] | None = None) -> None:
+        self._lines = lines
+        self.plain = [plain(line.text) for line in lines] if plain_forms is None else plain_forms
+        self._nearby: tuple[int, str] = (-1, "")
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, index: int) -> Line:
+        return self._lines[index]
+
+    def part(self, start: int, end: int) -> "Lines":
+        if (start, end) == (0, len(self)):
+            return self
+        return Lines(self._lines[start:end], self.plain[start:end])
+
+    @cached_property
+    def joined(self) -> str:
+        return "\n".join(self.plain)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(len(line) + 1 for line in self.plain)]
+
+    def index_at(self, offset: int) -> int:
+        """The line that holds this offset of `joined`."""
+        return bisect_right(self._starts, offset) - 1
+
+    def find(self, *literals: str) -> list[int]:
+        """The indexes of the lines that hold any of these."""
+        found = set()
+        for literal in literals:
+            at = self.joined.find(literal)
+            while at >= 0:
+                found.add(index := self.index_at(at))
+                at = self.joined.find(literal, self._starts[index + 1])
+        return sorted(found)
+
+    def find_all(self, literals: Iterable[str]) -> dict[str, list[int]]:
+        if len(self.joined) > _WORTH_AN_INDEX:
+            index = WordIndex(literal.encode() for literal in literals)
+            candidates = index.candidates(self.joined.encode(errors="replace"))
+            literals = [literal.decode() for literal in candidates]
+        return {literal: found for literal in literals if (found := self.find(literal))}
+
+    def search(self, pattern: str, *literals: str) -> Iterator[tuple[int, re.Match[str]]]:
+        """Each line that holds one of the literals and matches the pattern."""
+        for index in self.find(*literals):
+            if found := re.search(pattern, self.plain[index][:_LONGEST_NEARBY_LINE]):
+                yield index, found
+
+    def nearby(self, index: int) -> str:
+        if self._nearby[0] != index:
+            lines = self.plain[max(0, index - NEARBY) : index + NEARBY + 1]
+            self._nearby = (index, "\n".join(line[:_LONGEST_NEARBY_LINE] for line in lines))
+        return self._nearby[1]
+
+    def indent(self, index: int) -> int:
+        text = self._lines[index].text
+        return len(text) - len(text.lstrip())

@@ -1,0 +1,31 @@
+"""Report formats. A renderer decides nothing: it draws what the report holds."""
+
+from dataclasses import dataclass
+from importlib import import_module
+
+from buildmedic.model import Report, UsageError
+from buildmedic.model.scrubbing import scrubbed
+
+# A format's module has `render(report, style) -> str`, and is imported only when asked for.
+FORMATS = {
+    "text": "text",
+    "json": "json_report",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Style:
+    width: int = 100
+    colour: bool = False
+    unicode: bool = True
+    show_all: bool = False
+    show_why: bool = False
+
+
+def render(report: Report, format: str = "text", style: Style | None = None) -> str:
+    """The report in a format, free of secrets and of the input's control sequences."""
+    if format not in FORMATS:
+        raise UsageError(f"unknown format '{format}'; choose from {', '.join(FORMATS)}")
+    module = import_module(f"{__name__}.{FORMATS[format]}")
+    text: str = module.render(scrubbed(report), style or Style())
+    return text

@@ -1,0 +1,21 @@
+"""Colour and line fitting for plain text."""
+
+import textwrap
+
+from buildmedic.render import Style
+
+_CODES = {"bold": "1", "dim": "2", "red": "1;31", "green": "1;32", "yellow": "1;33", "blue": "1;34"}
+
+
+def paint(text: str, colour: str, style: Style) -> str:
+    return f"\x1b[{_CODES[colour]}m{text}\x1b[0m" if style.colour and text else text
+
+
+def clip(text: str, width: int) -> str:
+    text = text.replace("\n", " ").expandtabs(4)
+    return text if len(text) <= width else text[: max(width - 3, 1)] + "..."
+
+
+def wrap(text: str, width: int) -> list[str]:
+    """Paths and flags stay whole, so that they can be copied."""
+    return textwrap.wrap(text, max(width, 20), break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,169 @@
+"""The report for a tired person at a terminal: the cause first, on one screen."""
+
+from collections.abc import Sequence
+
+from buildmedic.model import Evidence, Finding, Report, TestResult
+from buildmedic.render import Style
+from buildmedic.render.terminal import clip, paint, wrap
+from buildmedic.render.text_blocks import block_lines
+
+_SCREEN = 44
+_MOST_EVIDENCE = 6
+_MOST_TESTS = 5
+_MOST_BRIEF = 4
+_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+_HEDGES = {"confirmed": "", "likely": " (likely)", "possible": " (a guess)"}
+
+
+def render(report: Report, style: Style) -> str:
+    blocks = [block_lines(block, style) for block in report.blocks]
+    closing = [_tests(report.tests, style), _gaps(report.gaps, style)]
+    findings = _findings(report, style, _SCREEN - sum(len(part) + 1 for part in closing if part))
+    # Where the input is a log, the cause comes first. Elsewhere the findings sum up the tables.
+    first, second = (findings, blocks) if report.command == "explain" else (blocks, findings)
+    parts = [*first, *second, *closing, _folded(report, style), _decisions(report, style)]
+    parts.append([clip(line, 1000) for line in report.headline.splitlines()])
+    return "\n\n".join("\n".join(part) for part in parts if part) + "\n"
+
+
+def _findings(report: Report, style: Style, room: int) -> list[list[str]]:
+    """Whole findings while they fit the screen, and a line each for the rest."""
+    sources = {e.source for f in report.findings for e in f.evidence if e.line}
+    parts: list[list[str]] = []
+    for finding in report.findings:
+        lines = finding_lines(finding, style, name_source=len(sources) > 1)
+        room -= len(lines) + 1
+        if parts and room < 0 and not style.show_all:
+            break
+        parts.append(lines)
+    rest = report.findings[len(parts) :]
+    brief = [_brief(finding, style) for finding in rest[:_MOST_BRIEF]]
+    if len(rest) > _MOST_BRIEF:
+        brief.append(f"and {len(rest) - _MOST_BRIEF} more")
+    if rest:
+        brief.append(paint("(--all shows these in full)", "dim", style))
+    return [*parts, brief]
+
+
+def finding_lines(finding: Finding, style: Style, *, name_source: bool = False) -> list[str]:
+    headline = clip(finding.summary, 400) + _HEDGES[finding.confidence]
+    lines = [f"{_label(finding, style)} {paint(headline, 'bold', style)}"]
+    if where := _where(finding, name_source):
+        lines += [paint(f"  {line}", "dim", style) for line in wrap(where, style.width - 2)]
+    if finding.evidence:
+        lines += ["", *_evidence(finding, style)]
+    notes = _note("why:", finding.why, "bold", style)
+    for number, fix in enumerate(finding.fixes):
+        summary = fix.summary + (" (confirmed here)" if fix.confirmed else "")
+        notes += _note("or:" if number else "fix:", summary, "green", style)
+        notes += [f"       {line[:2000]}" for line in (fix.command or "").splitlines()]
+    notes += _note("not:", finding.caution, "yellow", style)
+    return [*lines, "", *notes] if notes else lines
+
+
+def _label(finding: Finding, style: Style) -> str:
+    return paint(f"{finding.severity}[{finding.problem}]:", _COLOURS[finding.severity], style)
+
+
+def _brief(finding: Finding, style: Style) -> str:
+    line = next((f" (line {e.line})" for e in finding.evidence if e.line), "")
+    room = style.width - len(finding.severity) - len(finding.problem) - len(line) - 4
+    return f"{_label(finding, style)} {clip(finding.summary, max(room, 40))}{line}"
+
+
+def _where(finding: Finding, name_source: bool) -> str:
+    source = next((e.source for e in finding.evidence if e.source and name_source), "")
+    trail = "in " + " > ".join(finding.trail) if finding.trail else ""
+    where = ", ".join(filter(None, [source, finding.attempt, trail, clip(finding.activity, 160)]))
+    if finding.package:
+        return f"{where} ({finding.package})" if where else f"building {finding.package}"
+    return where
+
+
+def _evidence(finding: Finding, style: Style) -> list[str]:
+    shown = finding.evidence if style.show_all else finding.evidence[:_MOST_EVIDENCE]
+    gutter = max(len(_position(evidence)) for evidence in shown)
+    room = style.width - gutter - 5
+    lines = []
+    for number, evidence in enumerate(shown):
+        # Each message gets a few lines, the first more: its end often holds the point.
+        pieces = [piece for line in evidence.text.splitlines() for piece in _folds(line, room)]
+        most = len(pieces) if style.show_all else 3 if number else 5
+        pieces = pieces[:most] if len(pieces) <= most else [*pieces[: most - 1], "..."]
+        for row, piece in enumerate(pieces):
+            margin = f"  {'' if row else _position(evidence):>{gutter}} |" if gutter else "  |"
+            lines.append(f"{paint(margin, 'blue', style)} {piece}")
+    if (more := max(finding.count, len(finding.evidence)) - len(shown)) > 0:
+        lines.append(paint(f"  {'':>{gutter}}   and {more:,} more like it", "dim", style))
+    return lines
+
+
+def _folds(line: str, room: int) -> list[str]:
+    line = clip(line, 1000)
+    if len(line) <= room:
+        return [line]
+    return [
+        piece[at : at + room] for piece in wrap(line, room) for at in range(0, len(piece), room)
+    ]
+
+
+def _position(evidence: Evidence) -> str:
+    return ":".join(str(part) for part in (evidence.line, evidence.column) if part)
+
+
+def _note(label: str, text: str, colour: str, style: Style) -> list[str]:
+    lines = wrap(clip(text, 1500), style.width - 7)
+    heads = [f"  {paint(label, colour, style)}{' ' * (5 - len(label))}", *[" " * 7] * len(lines)]
+    return [head + line for head, line in zip(heads, lines, strict=False)]
+
+
+def _tests(tests: Sequence[TestResult], style: Style) -> list[str]:
+    troubled = [test for test in tests if test.status != "passed"]
+    shown = troubled if style.show_all else troubled[:_MOST_TESTS]
+    lines = []
+    for test in shown:
+        shards = [
+            f"{kind} shards {', '.join(map(str, numbers))}"
+            for kind, numbers in (("failed", test.failed_shards), ("flaky", test.flaky_shards))
+            if numbers
+        ]
+        detail = f"  ({'; '.join(shards)})" if shards else ""
+        status = paint(f"{test.status:<8}", "yellow" if test.status == "flaky" else "red", style)
+        lines.append(f"{status}{clip(test.name, 200)}{clip(detail, 200)}")
+    if len(troubled) > len(shown):
+        lines.append(f"and {len(troubled) - len(shown):,} more tests")
+    return lines
+
+
+def _gaps(gaps: Sequence[str], style: Style) -> list[str]:
+    return [line[2:] for gap in gaps for line in _note("gap:", gap, "yellow", style)]
+
+
+def _folded(report: Report, style: Style) -> list[str]:
+    if style.show_all and report.folded:
+        lines = [paint("Folded", "bold", style)]
+        for finding in report.folded:
+            for evidence in finding.evidence[:1]:
+                times = f" ({finding.count:,} times)" if finding.count > 1 else ""
+                lines.append(
+                    f"  {_position(evidence):>6} | {clip(evidence.text, style.width - 11)}"
+                )
+                lines.append(paint(f"  {'':>6}   {clip(finding.why, 200)}{times}", "dim", style))
+        return lines
+    following = sum(finding.count for finding in report.folded if finding.severity == "error")
+    if not following:
+        return []
+    these = "this one" if len(report.findings) == 1 else "these"
+    if following == 1:
+        return [f"1 other error follows from {these} (--all shows it)"]
+    return [f"{following:,} other errors follow from {these} (--all shows them)"]
+
+
+def _decisions(report: Report, style: Style) -> list[str]:
+    if not (style.show_why and report.decisions):
+        return []
+    lines = [paint("How this was decided", "bold", style)]
+    for decision in report.decisions:
+        first, *rest = wrap(clip(decision, 600), style.width - 4) or [""]
+        lines += [f"  - {first}", *(f"    {line}" for line in rest)]
+    return lines

@@ -1,0 +1,61 @@
+"""Fields, tables, bars and trees as plain text."""
+
+from collections.abc import Iterator, Sequence
+
+from buildmedic.model import Bars, Block, Fields, Node, Table
+from buildmedic.render import Style
+from buildmedic.render.terminal import clip, paint, wrap
+
+_BAR_WIDTH = 24
+_WIDEST_COLUMN = 60
+
+
+def block_lines(block: Block, style: Style) -> list[str]:
+    if isinstance(block, Fields):
+        body = _columns(block.rows, style)
+    elif isinstance(block, Table):
+        header, *rows = _columns((block.header, *block.rows), style)
+        body = [paint(header, "dim", style), *rows]
+    elif isinstance(block, Bars):
+        body = _bars(block, style)
+    else:
+        body = [line for node in block.nodes for line in _branch(node, "", "", style)]
+    title = [paint(clip(block.title, 400), "bold", style)] if block.title else []
+    return title + [f"  {line}".rstrip() for line in body]
+
+
+def _columns(rows: Sequence[Sequence[str]], style: Style) -> list[str]:
+    """Aligned columns. The last one wraps, as it holds the prose."""
+    count = max(map(len, rows), default=0)
+    widest = max(_WIDEST_COLUMN, style.width // 2)
+    cells = [[*row, *[""] * (count - len(row))] for row in rows]
+    widths = [min(widest, max(len(row[n]) for row in cells)) for n in range(count - 1)]
+    lines = []
+    for row in cells:
+        start = "".join(clip(cell, w).ljust(w + 2) for cell, w in zip(row, widths, strict=False))
+        first, *rest = wrap(clip(row[-1], 1000), max(40, style.width - len(start) - 2)) or [""]
+        lines += [start + first, *(" " * len(start) + line for line in rest)]
+    return lines
+
+
+def _bars(block: Bars, style: Style) -> list[str]:
+    longest = max((bar.amount for bar in block.bars), default=0) or 1
+    figures = max((len(bar.text) for bar in block.bars), default=0)
+    room = max(20, style.width - _BAR_WIDTH - figures - 6)
+    labels = min(room, max((len(bar.label) for bar in block.bars), default=0))
+    lines = []
+    for bar in block.bars:
+        drawn = ("█" if style.unicode else "#") * round(_BAR_WIDTH * max(bar.amount, 0) / longest)
+        label = clip(bar.label, labels).ljust(labels)
+        lines.append(f"{label}  {bar.text:>{figures}}  {paint(drawn, 'blue', style)}")
+    return lines
+
+
+def _branch(node: Node, joint: str, stem: str, style: Style) -> Iterator[str]:
+    tee, corner, bar = ("├─ ", "└─ ", "│  ") if style.unicode else ("|- ", "`- ", "|  ")
+    yield joint + clip(node.text, 400)
+    for number, child in enumerate(node.children, 1):
+        last = number == len(node.children)
+        yield from _branch(
+            child, stem + (corner if last else tee), stem + ("   " if last else bar), style
+        )

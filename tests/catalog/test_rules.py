@@ -1,0 +1,60 @@
+"""Checks over the whole catalog that need no log reader."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from buildmedic.catalog import builtin
+from buildmedic.catalog.loading import PROBLEM_FILES
+from buildmedic.catalog.matching import match
+from buildmedic.catalog.parsing import parse, quotes_a_placeholder
+from buildmedic.diagnose.advisers import adviser
+from buildmedic.logs.lines import Line, Lines
+from buildmedic.model.tomlfile import read_toml
+
+PROBLEMS = list(builtin())
+each_problem = pytest.mark.parametrize("problem", PROBLEMS, ids=lambda p: f"{p.topic}:{p.id}")
+
+
+def winners(text, wording):
+    lines = Lines([Line(row, number) for number, row in enumerate(text.split("\n"), 1)])
+    facts = {k: v.split("|")[0] for k, v in wording.when.items() if not v.startswith("!")}
+    return [found.problem.id for found in match(PROBLEMS, lines, facts)]
+
+
+def test_no_id_is_defined_twice():
+    ids = Counter(
+        problem.id
+        for path in Path(PROBLEM_FILES).glob("*.toml")
+        for problem in parse(read_toml(path), path.name, path.stem, custom=False)
+    )
+    assert [name for name, count in ids.items() if count > 1] == []
+
+
+@each_problem
+def test_is_complete_and_refers_to_what_exists(problem):
+    assert problem.why
+    assert [
+        n for n in problem.overrides + problem.explains if n != "*" and n not in builtin()
+    ] == []
+    assert not any(quotes_a_placeholder(c) for fix in problem.fixes for c in fix.command)
+    if problem.wordings and problem.role != "harmless":
+        assert problem.fixes
+    if problem.adviser:
+        assert callable(adviser(problem.adviser))
+    for pattern in problem.capture:
+        assert re.compile(pattern).groupindex
+
+
+@each_problem
+def test_examples_match_and_near_misses_do_not(problem):
+    assert not problem.wordings or any(wording.misses for wording in problem.wordings)
+    for wording in problem.wordings:
+        plain = "\n".join(Lines([Line(text, 1) for text in wording.examples]).plain)
+        assert [literal for literal in wording.literals if literal not in plain] == []
+        for example in wording.examples:
+            assert problem.id in winners(example, wording), example
+        for miss in wording.misses:
+            assert problem.id not in winners(miss, wording), miss
