@@ -1,0 +1,64 @@
+"""What a Python extension module's file name promises, and what its symbols show."""
+
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from buildmedic.binaries.elf_symbols import Symbol
+
+_FILE_NAME = re.compile(
+    r"(?P<module>[^.]+)(?:\.(?P<tag>abi3t?|(?:cpython-|pypy|graalpy)[^.]+))?\.so", re.DOTALL
+)
+_CPYTHON_TAG = re.compile(r"cpython-([0-9])([0-9]+)([a-z]*)(?:-([^-]+)-(.+))?")
+_INIT_PREFIXES = ("PyInit_", "PyInitU_", "PyModExport_", "PyModExportU_")
+# Python's own names all go on with a capital or an underscore; PyPy's start with PyPy.
+_INTERPRETER_SYMBOL = re.compile(r"_?Py[A-Z_]|_?PY_")
+# Look-alikes that no interpreter has: NumPy's API tables, and other modules' entry points.
+_NOT_INTERPRETER = re.compile(r"Py(?:Array|UFunc)_API|PyInitU?_")
+
+
+@dataclass(frozen=True, slots=True)
+class ModuleName:
+    module: str
+    tag: str
+    """"cpython-311-x86_64-linux-gnu", "abi3", or empty for a bare `.so`."""
+    python: str = ""
+    """"3.11", if the tag names one CPython."""
+    abi_flags: str = ""
+    """"t" for free-threaded, "d" for debug, "m" before 3.8."""
+    machine: str = ""
+    system: str = ""
+    """"linux-gnu", "linux-musl", "linux-gnueabihf"."""
+
+    @property
+    def init_functions(self) -> tuple[str, str]:
+        """Python looks up the first; from 3.15 the second will do too."""
+        if self.module.isascii():
+            name = "_" + self.module.replace("-", "_")
+        else:
+            name = "U_" + self.module.encode("punycode").decode().replace("-", "_")
+        return f"PyInit{name}", f"PyModExport{name}"
+
+
+def module_name(path: str) -> ModuleName | None:
+    """None if Python would not import a file of this name."""
+    match = _FILE_NAME.fullmatch(os.path.basename(path))
+    if not match:
+        return None
+    module, tag = match["module"], match["tag"] or ""
+    if module == "__init__":
+        module = os.path.basename(os.path.dirname(os.path.abspath(path)))
+    if cpython := _CPYTHON_TAG.fullmatch(tag):
+        major, minor, flags, machine, system = cpython.groups("")
+        return ModuleName(module, tag, f"{major}.{minor}", flags, machine, system)
+    return ModuleName(module, tag)
+
+
+def init_functions(symbols: Iterable[Symbol]) -> list[str]:
+    return [s.name for s in symbols if s.defined and s.name.startswith(_INIT_PREFIXES)]
+
+
+def supplied_by_interpreter(name: str) -> bool:
+    """Extensions leave Python's C API undefined on purpose."""
+    return bool(_INTERPRETER_SYMBOL.match(name)) and not _NOT_INTERPRETER.match(name)

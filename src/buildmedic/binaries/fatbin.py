@@ -1,0 +1,174 @@
+"""Which GPUs a file holds code for.
+
+nvcc puts one container per source file in `.nv_fatbin` (`__nv_relfatbin` under `-rdc`). Each entry
+in it is machine code (SASS) for one architecture, or PTX that the driver can compile for later
+ones. Entry headers are never compressed. NVIDIA does not document the layout; it is the same in
+CUDA 12 and 13.
+"""
+
+import re
+import struct
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from buildmedic.binaries.elf import PT_LOAD, ElfFile
+from buildmedic.binaries.extent import BinaryError, Extent
+from buildmedic.model import UsageError
+
+FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
+
+_MAGIC = struct.pack("<I", 0xBA55ED50)
+_CONTAINER = struct.Struct("<4sHHQ")
+_ENTRY = struct.Struct("<HHIQ12xI8xQ")
+_SPECIFIC, _FAMILY, _COMPRESSED = 0x100000, 0x200000, 0x2000 | 0x8000
+_PADDING_BYTES = 4096
+_SCAN_BYTES = 4 << 20
+
+CodeKind = Literal["sass", "ptx", "lto"]
+_KINDS: dict[int, CodeKind] = {1: "ptx", 2: "sass", 8: "lto"}
+_PREFIXES = {"sass": "sm", "ptx": "compute", "lto": "lto"}
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class GpuTarget:
+    capability: int
+    """90 for compute capability 9.0."""
+    suffix: str
+    """"a" for one architecture only, "f" for its family, or empty."""
+    kind: CodeKind
+
+    @property
+    def name(self) -> str:
+        return f"{_PREFIXES[self.kind]}_{self.capability}{self.suffix}"
+
+    def runs_on(self, gpu: int) -> bool:
+        """Machine code runs on later minor versions of its own major; plain PTX on all later."""
+        if self.kind == "lto" or gpu < self.capability:
+            return False
+        if self.suffix == "a":
+            return gpu == self.capability
+        if self.kind == "ptx" and not self.suffix:
+            return True
+        return gpu // 10 == self.capability // 10
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    target: GpuTarget
+    size: int
+    """With its header, as stored."""
+    compressed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class TargetTotal:
+    target: GpuTarget
+    count: int
+    size: int
+
+
+Unit = tuple[Image, ...]
+"""The images of one source file; the driver picks one of them."""
+
+
+def parse_gpu(text: str) -> int:
+    """90 from `sm_90`, `sm90a`, `compute_90`, `9.0` or `90`."""
+    match = re.fullmatch(r"(?:sm|compute)?_?([1-9][0-9]?)\.?([0-9])[af]?", text.strip().lower())
+    if not match:
+        raise UsageError(f"{text!r} is not a GPU architecture: write it as sm_90 or 9.0")
+    return int(match[1] + match[2])
+
+
+def runs_on(targets: Iterable[GpuTarget], gpu: int) -> bool:
+    """Whether any of these targets runs on a GPU of this capability (90 for an H100)."""
+    return any(target.runs_on(gpu) for target in targets)
+
+
+def units_without_code_for(units: Iterable[Unit], gpu: int) -> list[Unit]:
+    """A library can serve a GPU in one source file and lack it in the next."""
+    return [unit for unit in units if not runs_on((image.target for image in unit), gpu)]
+
+
+def gpu_targets(elf: ElfFile) -> list[GpuTarget]:
+    return [total.target for total in totals(read_fatbins(elf))]
+
+
+def totals(units: Iterable[Unit]) -> list[TargetTotal]:
+    sizes: dict[GpuTarget, list[int]] = {}
+    for unit in units:
+        for image in unit:
+            sizes.setdefault(image.target, []).append(image.size)
+    return [TargetTotal(target, len(sizes[target]), sum(sizes[target])) for target in sorted(sizes)]
+
+
+def read_fatbins(elf: ElfFile) -> list[Unit]:
+    """Empty for a file without GPU code."""
+    if not elf.sections:
+        return list(_scan_segments(elf))
+    sections = [section for section in elf.sections if section.name in FATBIN_SECTIONS]
+    if elf.kind != "object" and any(section.name == ".nv_fatbin" for section in sections):
+        # Once device-linked, the relocatable copies are dead weight that the driver never loads.
+        sections = [section for section in sections if section.name == ".nv_fatbin"]
+    return [unit for section in sections for unit in read_containers(elf.contents(section))]
+
+
+def read_containers(extent: Extent) -> Iterator[Unit]:
+    """The containers of one section, or of a .fatbin file."""
+    extent = extent.buffered()
+    offset = 0
+    while offset < extent.size:
+        if extent.read(offset, 1, "GPU code") == b"\0":
+            # The linker aligns each object's share of the section.
+            gap = extent.read(offset, min(_PADDING_BYTES, extent.size - offset), "GPU code")
+            rest = gap.lstrip(b"\0")
+            if not rest:
+                return
+            offset += len(gap) - len(rest)
+        unit, offset = _read_container(extent, offset)
+        if unit:
+            yield unit
+
+
+def _read_container(extent: Extent, offset: int) -> tuple[Unit, int]:
+    what = "a CUDA fatbin"
+    magic, _, header, body = _CONTAINER.unpack(extent.read(offset, _CONTAINER.size, what))
+    if magic != _MAGIC or header < _CONTAINER.size:
+        raise extent.damaged("its GPU code does not start with a fatbin header")
+    extent.require(offset, header + body, what)
+    offset, end = offset + header, offset + header + body
+    images = []
+    while offset < end:
+        kind, _, header, size, capability, flags = _ENTRY.unpack(
+            extent.read(offset, _ENTRY.size, what)
+        )
+        offset += header + size
+        if header < _ENTRY.size or offset > end:
+            raise extent.damaged("an entry overruns its CUDA fatbin")
+        if kind in _KINDS:
+            suffix = "a" if flags & _SPECIFIC else "f" if flags & _FAMILY else ""
+            target = GpuTarget(capability, suffix, _KINDS[kind])
+            images.append(Image(target, header + size, bool(flags & _COMPRESSED)))
+    return tuple(images), end
+
+
+def _scan_segments(elf: ElfFile) -> Iterator[Unit]:
+    """Without section headers, containers are known only by how they start."""
+    start = _MAGIC + struct.pack("<HH", 1, _CONTAINER.size)
+    for segment in elf.segments:
+        if segment.type != PT_LOAD or not segment.file_size:
+            continue
+        extent = elf.extent.part(segment.offset, segment.file_size, "a loaded segment")
+        offset = 0
+        while offset < extent.size:
+            size = min(_SCAN_BYTES + len(start), extent.size - offset)
+            found = extent.read(offset, size, "a loaded segment").find(start)
+            if found < 0:
+                offset += _SCAN_BYTES
+                continue
+            try:
+                unit, offset = _read_container(extent, offset + found)
+            except BinaryError:  # the CUDA runtime's own code holds the same constant
+                unit, offset = (), offset + found + 1
+            if unit:
+                yield unit

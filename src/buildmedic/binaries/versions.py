@@ -1,0 +1,84 @@
+"""Symbol versions such as GLIBC_2.34, and the oldest system libraries that satisfy a file."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from buildmedic.binaries.elf_dynamic import Dynamic
+
+# Versions that mark a feature and carry no number, with the release that brought each.
+_MARKERS = {"GLIBC_ABI_DT_RELR": ("GLIBC", (2, 36))}
+
+StringAbi = Literal["cxx11", "pre-cxx11", "libc++"]
+
+# In a mangled name: the old ABI's std::string; digits that are not a length (constructors,
+# back-references, literals, array bounds); the length of an identifier.
+_MANGLING_TOKEN = re.compile(
+    r"(?P<string>Ss)|[CD][0-5]|[STA][0-9A-Z]{0,3}_|L[a-z]n?[0-9]+E|(?P<length>[1-9][0-9]{0,3})"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Floor:
+    family: str
+    """GLIBC, GLIBCXX, CXXABI, GCC, ..."""
+    number: tuple[int, ...]
+    version: str
+    """As the file spells it."""
+    library: str
+    symbols: tuple[str, ...]
+    """The imports that ask for this version."""
+
+    @property
+    def release(self) -> str:
+        return ".".join(map(str, self.number))
+
+
+def split_version(version: str) -> tuple[str, tuple[int, ...]]:
+    """("GLIBC", (2, 34)), so that versions compare as numbers; no number gives ()."""
+    match = re.fullmatch(r"(.+?)_([0-9]{1,9}(?:\.[0-9]{1,9})*)", version)
+    if not match:
+        return _MARKERS.get(version, (version, ()))
+    return match[1], tuple(map(int, match[2].split(".")))
+
+
+def version_floors(dynamic: Dynamic) -> dict[str, Floor]:
+    """The newest version needed in each family."""
+    floors = {}
+    needs = sorted((split_version(need.version), need) for need in dynamic.version_needs)
+    newest = {family: (number, need) for (family, number), need in needs if not need.weak}
+    for family, (number, need) in newest.items():
+        if number:
+            # A program defines the variables that it copies from a library, under their versions.
+            symbols = tuple(s.name for s in dynamic.symbols if s.version == need.version)
+            floors[family] = Floor(family, number, need.version, need.library, symbols)
+    return floors
+
+
+def newest_defined(dynamic: Dynamic, family: str) -> str | None:
+    """The newest version of this family that a library offers."""
+    offered = [v for v in dynamic.versions_defined if split_version(v)[0] == family]
+    return max(offered, key=split_version, default=None)
+
+
+def string_abi(name: str) -> StringAbi | None:
+    """Which std::string a mangled name was compiled for, if it shows."""
+    if not name.startswith("_Z"):
+        return None
+    if "St7__cxx11" in name or "B5cxx11" in name:
+        return "cxx11"
+    if "St3__1" in name:
+        return "libc++"
+    if "St4listI" in name or ("Ss" in name and _has_old_string(name)):
+        return "pre-cxx11"
+    return None
+
+
+def _has_old_string(name: str) -> bool:
+    """Identifiers are skipped, because they may hold any letters: `6UseSsl`."""
+    position = 0
+    while token := _MANGLING_TOKEN.search(name, position):
+        if token["string"]:
+            return True
+        position = token.end() + int(token["length"] or 0)
+    return False

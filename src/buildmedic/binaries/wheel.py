@@ -1,0 +1,136 @@
+"""A wheel: the tags that it claims, and the compiled files that it holds."""
+
+import email.parser
+import lzma
+import os
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.tags import Tag, parse_tag
+from packaging.utils import parse_wheel_filename
+
+from buildmedic.binaries.extent import BinaryError, Extent, StrPath
+from buildmedic.binaries.formats import Format, format_of_head
+
+_METADATA_BYTES = 1 << 20
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    lzma.LZMAError,
+    EOFError,
+    OSError,
+    RuntimeError,  # encrypted, or an unknown compression
+    ValueError,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class WheelMember:
+    name: str
+    size: int
+    format: Format
+
+    @property
+    def installed_name(self) -> str:
+        """Its path under site-packages, where `x.data/platlib/` is merged in."""
+        return re.sub(r"^[^/]+\.data/(?:platlib|purelib)/", "", self.name)
+
+
+@dataclass(frozen=True, slots=True)
+class Wheel:
+    path: str
+    distribution: str
+    version: str
+    tags: frozenset[Tag]
+    """From the file name, which is all that installers go by; empty if it is not a wheel's."""
+    declared_tags: frozenset[Tag]
+    """From the WHEEL file."""
+    purelib: bool
+    requirements: tuple[str, ...]
+    members: tuple[WheelMember, ...]
+
+    @property
+    def elf_members(self) -> list[WheelMember]:
+        return [member for member in self.members if member.format == "elf"]
+
+
+def read_wheel(path: StrPath) -> Wheel:
+    path = Extent.of_file(path).path
+    with _opened(path) as archive:
+        members = tuple(_member(archive, info) for info in archive.infolist() if not info.is_dir())
+        names = [member.name for member in members]
+        info = next((n for n in names if re.fullmatch(r"[^/]+\.dist-info/WHEEL", n)), None)
+        if info is None:
+            raise BinaryError(path, "is a zip file but not a wheel: it has no .dist-info/WHEEL")
+        wheel = _headers(archive, info)
+        about = info.removesuffix("WHEEL") + "METADATA"
+        metadata = _headers(archive, about) if about in names else {}
+        declared = frozenset(tag for line in wheel.get("tag", ()) for tag in parse_tag(line))
+    try:
+        tags = parse_wheel_filename(os.path.basename(path))[3]
+    except ValueError:
+        tags = frozenset()
+    return Wheel(
+        path,
+        metadata.get("name", [""])[0],
+        metadata.get("version", [""])[0],
+        tags,
+        declared,
+        wheel.get("root-is-purelib", [""])[0].lower() == "true",
+        tuple(metadata.get("requires-dist", ())),
+        members,
+    )
+
+
+@contextmanager
+def unpacked_binaries(wheel: Wheel) -> Iterator[Path]:
+    """A temporary folder with the ELF members at their installed names, so that $ORIGIN works."""
+    members = wheel.elf_members
+    with tempfile.TemporaryDirectory(prefix="buildmedic-") as folder:
+        size = sum(member.size for member in members)
+        if size > shutil.disk_usage(folder).free * 0.9:
+            raise BinaryError(
+                wheel.path,
+                f"unpacks to {size:,} bytes, more than {tempfile.gettempdir()} has room for"
+                " (set TMPDIR)",
+            )
+        with _opened(wheel.path) as archive:
+            for member in members:
+                target = Path(folder, member.installed_name)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(member.name) as source, target.open("wb") as copy:
+                    shutil.copyfileobj(source, copy, 1 << 20)
+        yield Path(folder).resolve()
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except _ZIP_ERRORS as error:
+        raise BinaryError(path, f"is truncated or damaged, or not a wheel: {error}") from None
+
+
+def _member(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> WheelMember:
+    with archive.open(info) as file:
+        member = WheelMember(info.filename, info.file_size, format_of_head(file.read(256)))
+    if re.search(r"^[/\\]|^[A-Za-z]:|(?:^|[/\\])\.\.(?:$|[/\\])", member.installed_name):
+        raise BinaryError(str(archive.filename), f"holds a path that leaves it: {member.name}")
+    return member
+
+
+def _headers(archive: zipfile.ZipFile, name: str) -> dict[str, list[str]]:
+    with archive.open(name) as file:
+        text = file.read(_METADATA_BYTES).decode("utf-8-sig", errors="replace")
+    headers: dict[str, list[str]] = {}
+    for key, value in email.parser.HeaderParser().parsestr(text).items():
+        headers.setdefault(key.lower(), []).append(str(value).strip())
+    return headers
