@@ -63,6 +63,8 @@ class Finding:
     """The tools that were running, outermost first."""
     activity: str = ""
     """What the innermost tool was doing, such as "compiling src/a.c"."""
+    command: str = field(default="", repr=False)
+    """The command that failed, as the log shows it. It is for parsing, never for running."""
     package: str = ""
     attempt: str = ""
     """Which of several builds in one input it belongs to."""

@@ -10,6 +10,7 @@ from buildmedic.model.results import TestResult
 from buildmedic.model.scrubbing import scrubbed
 
 SCHEMA = 1
+_COMMAND_CHARS = 2000
 
 # suspect: the build exited with 0, but its product is wrong.
 Verdict = Literal["failed", "suspect", "passed", "unknown"]
@@ -54,7 +55,9 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
 def _plain(value: Any) -> Any:
     if is_dataclass(value):
         record = {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
-        return {**record, "identity": value.identity} if isinstance(value, Finding) else record
+        if isinstance(value, Finding):
+            record |= {"identity": value.identity, "command": value.command[:_COMMAND_CHARS]}
+        return record
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
