@@ -1,0 +1,143 @@
+"""The NVIDIA GPUs and driver of this machine: from NVML, then nvidia-smi, then the kernel module.
+
+Having none is a fact like any other. Nothing here raises for a missing or broken driver.
+"""
+
+import csv
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from buildmedic.process import capture
+
+_MODULE_VERSION = Path("/proc/driver/nvidia/version")
+# The second is how WSL passes a GPU through.
+_DEVICE_NODES = ("/dev/nvidiactl", "/dev/dxg")
+_SMI_SECONDS = 15
+
+
+@dataclass(frozen=True, slots=True)
+class Gpu:
+    name: str
+    capability: tuple[int, int] | None
+    """Such as (9, 0). Old drivers' nvidia-smi cannot tell."""
+    memory: int | None = None
+    """In bytes."""
+
+    @property
+    def arch(self) -> int | None:
+        """The number in `sm_90`."""
+        return self.capability[0] * 10 + self.capability[1] if self.capability else None
+
+
+@dataclass(frozen=True, slots=True)
+class Graphics:
+    gpus: tuple[Gpu, ...] = ()
+    driver: str = ""
+    """Such as "580.178.04"; empty when there is no driver."""
+    driver_cuda: str = ""
+    """The newest CUDA release that the driver knows, such as "13.0"."""
+    fault: str = ""
+    """What nvidia-smi said, when it is installed and fails."""
+    hidden: bool = False
+    """CUDA_VISIBLE_DEVICES hides every GPU from CUDA programs."""
+
+    @property
+    def archs(self) -> tuple[int, ...]:
+        return tuple(sorted({gpu.arch for gpu in self.gpus if gpu.arch}))
+
+
+def read_graphics(env: Mapping[str, str] | None = None) -> Graphics:
+    env = os.environ if env is None else env
+    found = _from_nvml() or _from_smi(env)
+    if not found.driver:
+        found = replace(found, driver=_module_version())
+    hidden = env.get("CUDA_VISIBLE_DEVICES", "0").strip() in ("", "-1", "NoDevFiles")
+    return replace(found, hidden=hidden and bool(found.gpus))
+
+
+def _from_nvml() -> Graphics | None:
+    if not any(os.path.exists(node) for node in _DEVICE_NODES):
+        return None
+    try:
+        import pynvml
+    except ImportError:
+        return None
+    try:
+        pynvml.nvmlInit()
+    except pynvml.NVMLError:
+        return None
+    try:
+        handles = map(pynvml.nvmlDeviceGetHandleByIndex, range(pynvml.nvmlDeviceGetCount()))
+        gpus = tuple(
+            Gpu(
+                os.fsdecode(pynvml.nvmlDeviceGetName(handle)),
+                tuple(pynvml.nvmlDeviceGetCudaComputeCapability(handle)),
+                pynvml.nvmlDeviceGetMemoryInfo(handle).total,
+            )
+            for handle in handles
+        )
+        major, rest = divmod(pynvml.nvmlSystemGetCudaDriverVersion(), 1000)
+        driver = os.fsdecode(pynvml.nvmlSystemGetDriverVersion())
+        return Graphics(gpus, driver, f"{major}.{rest // 10}")
+    except pynvml.NVMLError:
+        return None
+    finally:
+        pynvml.nvmlShutdown()
+
+
+def _from_smi(env: Mapping[str, str]) -> Graphics:
+    smi = shutil.which("nvidia-smi", path=env.get("PATH", os.defpath))
+    if smi is None:
+        return Graphics()
+    # A driver too old to know compute_cap rejects the whole query.
+    for columns in ("name,driver_version,compute_cap,memory.total", "name,driver_version"):
+        query = [smi, f"--query-gpu={columns}", "--format=csv"]
+        answer = capture(query, env=env, timeout=_SMI_SECONDS)
+        if answer.timed_out:
+            return Graphics(fault=f"nvidia-smi gave no answer in {_SMI_SECONDS} s")
+        if answer.ok:
+            banner = capture([smi], env=env, timeout=_SMI_SECONDS).stdout
+            return replace(parse_query(answer.stdout), driver_cuda=parse_banner(banner))
+    said = (answer.stdout + answer.stderr).strip().splitlines()
+    return Graphics(fault=said[0] if said else f"nvidia-smi exited with {answer.status}")
+
+
+def parse_query(text: str) -> Graphics:
+    """Read `nvidia-smi --query-gpu=... --format=csv`. Any cell may say `[N/A]`."""
+    gpus, driver = [], ""
+    for row in csv.DictReader(text.splitlines(), skipinitialspace=True):
+        if not row.get("name"):
+            continue
+        capability = re.fullmatch(r"(\d+)\.(\d)", row.get("compute_cap") or "")
+        memory = re.match(r"\d+", row.get("memory.total [MiB]") or "")
+        driver = row.get("driver_version") or driver
+        gpus.append(
+            Gpu(
+                row["name"],
+                (int(capability[1]), int(capability[2])) if capability else None,
+                int(memory[0]) << 20 if memory else None,
+            )
+        )
+    return Graphics(tuple(gpus), driver if re.fullmatch(r"[\d.]+", driver) else "")
+
+
+def parse_banner(text: str) -> str:
+    """nvidia-smi's "CUDA Version" is the driver's ceiling, not an installed toolkit."""
+    match = re.search(r"CUDA Version: *(\d+\.\d+)", text)
+    return match[1] if match else ""
+
+
+def parse_module_version(text: str) -> str:
+    match = re.search(r"NVRM version:.*?\s(\d{3,}\.\d+(?:\.\d+)?)\s", text)
+    return match[1] if match else ""
+
+
+def _module_version() -> str:
+    try:
+        return parse_module_version(_MODULE_VERSION.read_text(errors="replace"))
+    except OSError:
+        return ""

@@ -1,0 +1,174 @@
+"""Memory, processors and disk, as a build started from this process would meet them.
+
+In a container, /proc/meminfo and the processor count describe the whole machine. The limits that
+kill a compiler are those of the control group, and of every group above it.
+"""
+
+import math
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+GIB = 1 << 30
+# What one compile is allowed when none was measured. Templates are what makes the difference.
+MEMORY_PER_JOB = {"c": GIB // 2, "c++": 2 * GIB, "cuda": 4 * GIB}
+
+_ROOT = Path("/")
+# cgroup v1 writes "no limit" as the largest multiple of the page size.
+_UNLIMITED = 1 << 60
+_IN_MEMORY = ("tmpfs", "ramfs")
+
+
+@dataclass(frozen=True, slots=True)
+class Memory:
+    """All in bytes."""
+
+    total: int
+    available: int
+    """What a build can take without swapping, within the limit if there is one."""
+    limit: int | None = None
+    """The tightest cgroup limit, if it is below the machine's memory."""
+    swap: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Disk:
+    path: Path
+    free: int
+    """Bytes that this user may still write."""
+    total: int
+    free_inodes: int | None = None
+    """None where the file system has no fixed number."""
+    device: int = 0
+    in_memory: bool = False
+    executable: bool = True
+    """False on a `noexec` mount, where configure checks and build scripts cannot run."""
+
+
+def read_memory(root: Path = _ROOT) -> Memory | None:
+    """None where the system does not say."""
+    info = {name: kb << 10 for name, kb in _counters(root / "proc/meminfo").items()}
+    if "MemTotal" not in info:
+        return None
+    total = info["MemTotal"]
+    available = info.get("MemAvailable", info.get("MemFree", 0) + info.get("Cached", 0))
+    limits = []
+    for group in _groups("memory", root):
+        limit = _number(group / "memory.max") or _number(group / "memory.limit_in_bytes")
+        if not limit or limit >= min(total, _UNLIMITED):
+            continue
+        limits.append(limit)
+        used = _number(group / "memory.current") or _number(group / "memory.usage_in_bytes") or 0
+        # The page cache counts as used, but the kernel gives it back before it kills anything.
+        stat = _counters(group / "memory.stat")
+        for name in ("inactive_file", "active_file"):
+            used -= stat.get(f"total_{name}", stat.get(name, 0))
+        available = min(available, max(0, limit - max(0, used)))
+    return Memory(total, available, min(limits, default=None), info.get("SwapFree", 0))
+
+
+def oom_kills(root: Path = _ROOT) -> int | None:
+    """Processes that the kernel has killed for memory in this cgroup. Compare two readings."""
+    for group in _groups("memory", root):
+        for name in ("memory.events", "memory.oom_control"):
+            if (kills := _counters(group / name).get("oom_kill")) is not None:
+                return kills
+    return _counters(root / "proc/vmstat").get("oom_kill")
+
+
+def usable_cpus(root: Path = _ROOT) -> int:
+    """The processors that this process may use, within any cgroup quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for group in _groups("cpu", root):
+        words = _text(group / "cpu.max") or " ".join(
+            _text(group / name) for name in ("cpu.cfs_quota_us", "cpu.cfs_period_us")
+        )
+        if match := re.fullmatch(r"(\d+) ([1-9]\d*)", words):
+            cpus = min(cpus, math.ceil(int(match[1]) / int(match[2])))
+    return max(1, cpus)
+
+
+def safe_jobs(available: int, per_job: int, cpus: int) -> int:
+    """How many compiles of `per_job` bytes fit, leaving a tenth for the builder. At least one."""
+    return max(1, min(cpus, int(available * 0.9) // max(1, per_job)))
+
+
+def read_disk(path: Path, root: Path = _ROOT) -> Disk | None:
+    """The file system that holds `path`, or would hold it if it were made."""
+    path = path.absolute()
+    try:
+        present = next(folder for folder in (path, *path.parents) if os.path.exists(folder))
+        usage, device = shutil.disk_usage(present), present.stat().st_dev
+        stats = os.statvfs(present) if hasattr(os, "statvfs") else None
+    except (OSError, StopIteration):
+        return None
+    return Disk(
+        path,
+        usage.free,
+        usage.total,
+        free_inodes=stats.f_favail if stats and stats.f_files else None,
+        device=device,
+        in_memory=_file_system(present.resolve(), root) in _IN_MEMORY,
+        executable=not (stats and stats.f_flag & getattr(os, "ST_NOEXEC", 0)),
+    )
+
+
+def temporary_folder(env: Mapping[str, str]) -> Path:
+    """Where compilers and pip put their scratch files under this environment."""
+    named = (env.get(name, "") for name in ("TMPDIR", "TEMP", "TMP"))
+    return Path(next((folder for folder in named if os.path.isdir(folder)), "/tmp"))
+
+
+def roomiest(folders: Iterable[Path]) -> Disk | None:
+    """Among existing folders, the one with most room that a build could use for scratch files."""
+    disks = (read_disk(f) for f in folders if os.path.isdir(f) and os.access(f, os.W_OK | os.X_OK))
+    usable = [disk for disk in disks if disk and disk.executable and disk.free_inodes != 0]
+    # Whole GiB, so that the order given decides between folders on one busy file system.
+    return max(usable, key=lambda disk: (not disk.in_memory, disk.free // GIB), default=None)
+
+
+def _groups(controller: str, root: Path) -> list[Path]:
+    """The folders of this process's cgroup and of those above it, innermost first."""
+    paths = {}
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, names, path = [*line.split(":", 2), "", ""][:3]
+        paths.update(dict.fromkeys(names.split(","), path))
+    # In a hybrid layout both are listed, and a controller that v1 holds is absent from v2.
+    top = root / "sys/fs/cgroup"
+    if controller in paths:
+        top, path = top / controller, paths[controller]
+    else:
+        path = paths.get("", "/")
+    # A container sees its own group at the top, while the path may still be the host's.
+    parts = [part for part in path.split("/") if part not in ("", "..")]
+    folders = (top.joinpath(*parts[:depth]) for depth in range(len(parts), -1, -1))
+    return [folder for folder in folders if os.path.isdir(folder)]
+
+
+def _file_system(path: Path, root: Path) -> str:
+    kind, depth = "", -1
+    for line in _text(root / "proc/self/mounts").splitlines():
+        words = line.split()
+        mount = Path(words[1].replace("\\040", " ")) if len(words) > 2 else None
+        if mount and path.is_relative_to(mount) and len(mount.parts) >= depth:
+            kind, depth = words[2], len(mount.parts)
+    return kind
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _number(path: Path) -> int | None:
+    text = _text(path)
+    return int(text) if text.isdigit() else None
+
+
+def _counters(path: Path) -> dict[str, int]:
+    return {name: int(n) for name, n in re.findall(r"(?m)^(\w+):?\s+(\d+)", _text(path))}

@@ -1,0 +1,80 @@
+"""What kind of machine this is, in the words that a log's facts use."""
+
+import os
+import platform
+import re
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+_SYSTEMS = {"linux": "linux", "darwin": "macos", "win32": "windows"}
+_ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64", "armv7l": "armv7", "armv8l": "armv7"}
+_FAMILIES = {
+    "debian": "debian",
+    "ubuntu": "debian",
+    "fedora": "fedora",
+    "rhel": "fedora",
+    "centos": "fedora",
+    "amzn": "fedora",
+    "alpine": "alpine",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class System:
+    os: str
+    arch: str
+    name: str
+    """Such as "Debian GNU/Linux 12 (bookworm)"."""
+    distro: str = ""
+    """The family whose package names apply: debian, fedora or alpine; empty for any other."""
+    libc: str = ""
+    """Such as "glibc 2.36"."""
+    container: bool = False
+
+
+def read_system(root: Path = Path("/")) -> System:
+    machine = platform.machine().lower()
+    release = _os_release(root)
+    relatives = f"{release.get('ID', '')} {release.get('ID_LIKE', '')}".split()
+    return System(
+        os=_SYSTEMS.get(sys.platform, sys.platform),
+        arch=_ARCHITECTURES.get(machine, machine),
+        name=release.get("PRETTY_NAME") or release.get("NAME") or platform.system(),
+        distro=next((_FAMILIES[name] for name in relatives if name in _FAMILIES), ""),
+        libc=_libc(root),
+        container=any((root / mark).exists() for mark in (".dockerenv", "run/.containerenv")),
+    )
+
+
+def machine_facts(env: Mapping[str, str] | None = None) -> dict[str, str]:
+    """This machine's `os`, `distro`, `arch`, `conda` and `container`. Unknown ones have no key."""
+    env = os.environ if env is None else env
+    system = read_system()
+    facts = {
+        "os": system.os,
+        "distro": system.distro,
+        "arch": system.arch,
+        "conda": "yes" if env.get("CONDA_PREFIX") else "",
+        "container": "yes" if system.container else "",
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def _os_release(root: Path) -> dict[str, str]:
+    for name in ("etc/os-release", "usr/lib/os-release"):
+        try:
+            text = (root / name).read_text(encoding="utf-8", errors="replace")
+        except OSError:
+            continue
+        pairs = re.findall(r"(?m)^(\w+)=(.*)$", text)
+        return {key: value.strip().strip("\"'") for key, value in pairs}
+    return {}
+
+
+def _libc(root: Path) -> str:
+    try:
+        return os.confstr("CS_GNU_LIBC_VERSION") or ""
+    except (AttributeError, ValueError, OSError):
+        return "musl" if any(root.glob("lib/ld-musl-*")) else ""
