@@ -1,0 +1,150 @@
+import datetime
+import re
+
+import pytest
+
+from buildmedic.catalog.tables import cuda, glibc, modules, packages, removed, torch
+from buildmedic.catalog.tables.reading import DATA, table
+
+TABLES = sorted(path.stem for path in DATA.glob("*.txt"))
+PACKAGE_TABLES = ("development", "runtime", "programs")
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_has_a_source_a_date_and_rows(name):
+    assert table(name).source
+    assert datetime.date.fromisoformat(table(name).date)
+    assert table(name).rows
+
+
+@pytest.mark.parametrize(
+    ("name", "column"),
+    [
+        *((name, "provides") for name in PACKAGE_TABLES),
+        ("modules", "modules"),
+        ("removed-c", "names"),
+        ("removed-python", "names"),
+    ],
+)
+def test_no_name_has_two_rows(name, column):
+    names = [word for row in table(name).rows for word in row[column].split()]
+    assert sorted({word for word in names if names.count(word) > 1}) == []
+
+
+@pytest.mark.parametrize("name", PACKAGE_TABLES)
+def test_package_names_need_no_quoting_in_a_shell(name):
+    for row in table(name).rows:
+        for platform in packages.PLATFORMS:
+            assert re.fullmatch(r"[\w.+@= -]*\??", row[platform].replace("{python}", "3"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "debian"),
+    [
+        ("header", "zlib.h", "zlib1g-dev"),
+        ("header", "openssl/opensslv.h", "libssl-dev"),
+        ("header", "/usr/include/ffi.h", "libffi-dev"),
+        ("header", "boost\\python.hpp", "libboost-python-dev"),
+        ("library", "-lsnappy", "libsnappy-dev"),
+        ("library", "libz.a", "zlib1g-dev"),
+        ("library", "boost_system", "libboost-all-dev"),
+        ("runtime-library", "/usr/lib/libGL.so.1", "libgl1"),
+        ("pkg-config", "cairo >= 1.15", "libcairo2-dev"),
+        ("cmake-package", "OPENSSL", "libssl-dev"),
+        ("program", "/usr/bin/x86_64-linux-gnu-g++", "g++"),
+        ("program", "aarch64-linux-gnu-gcc", "g++-aarch64-linux-gnu"),
+    ],
+)
+def test_a_name_is_found_as_tools_print_it(kind, name, debian):
+    assert packages.provider(kind, name).on("debian") == packages.Package(debian, checked=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("header", "third_party/zlib.h"),
+        ("header", "z"),
+        ("runtime-library", "libGL.so.7"),
+        ("program", ""),
+        ("font", "zlib.h"),
+    ],
+)
+def test_an_unlisted_name_has_no_provider(kind, name):
+    assert packages.provider(kind, name) is None
+
+
+def test_names_that_were_not_found_in_an_index_are_marked():
+    assert not packages.provider("header", "zlib.h").on("fedora").checked
+    old = packages.provider("runtime-library", "libssl.so.1.1").on("debian")
+    assert old == packages.Package("libssl1.1", checked=False)
+
+
+def test_a_module_gives_its_distribution_and_an_unlisted_one_nothing():
+    assert modules.distribution("google.protobuf.internal") == "protobuf"
+    assert modules.distribution("setuptools_rust") == "setuptools-rust"
+    assert modules.distribution("google") is None
+    assert modules.distribution("nunpy") is None
+
+
+def test_cuda_releases_answer_up_to_the_last_row():
+    assert cuda.release("12.1.105").newest_gcc == 12
+    assert cuda.first_for_gcc(13).version == "12.4"
+    assert cuda.releases_for(120)[0].version == "12.8"
+    assert cuda.releases_for(70)[-1].version == "12.9"
+    assert cuda.newest_for_driver("535.104.05").version == "12.2"
+    assert cuda.release("99.0") is cuda.first_for_gcc(99) is cuda.newest_for_driver("999") is None
+    assert cuda.release("") is cuda.newest_for_driver("unknown") is None
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture"),
+    [
+        ("NVIDIA A100-SXM4-80GB", 80),
+        ("NVIDIA A10G", 86),
+        ("NVIDIA RTX A4000", 86),
+        ("NVIDIA RTX 4000 Ada Generation", 89),
+        ("Quadro RTX 4000", 75),
+        ("NVIDIA GeForce RTX 5070 Ti", 120),
+        ("NVIDIA H100 80GB HBM3", 90),
+        ("Tesla V100-PCIE-16GB", 70),
+        ("GeForce GTX TITAN X", 52),
+        ("TITAN X (Pascal)", 61),
+    ],
+)
+def test_a_gpu_name_gives_its_architecture(name, architecture):
+    assert cuda.gpu(name).architecture == architecture
+
+
+def test_an_unlisted_gpu_is_unknown():
+    assert cuda.gpu("NVIDIA GeForce RTX 7090") is None
+
+
+def test_torch_releases_answer_up_to_the_last_row():
+    known = torch.release("2.4.1+cu121")
+    assert (known.torchvision, known.pythons[-1], known.cxx_standard) == ("0.19", "3.12", 17)
+    assert torch.release("1.10.2").version == "1.10"
+    assert torch.release_for_torchvision("0.15.2").version == "2.0"
+    assert torch.releases_for_cuda("12.8")[0].version == "2.7"
+    assert torch.releases_for_python("3.12")[0].version == "2.2"
+    assert torch.release("9.0") is None
+
+
+def test_symbol_versions_compare_as_numbers():
+    assert glibc.origin("GLIBCXX_3.4.9").gcc == "4.4"
+    assert glibc.origin("CXXABI_1.3.13").gcc == "11"
+    assert glibc.origin("GLIBC_2.32").distributions == ("Ubuntu 22.04", "Debian 12", "RHEL 9")
+    assert glibc.distributions_with("2.28") == ("RHEL 8", "Debian 10")
+
+
+@pytest.mark.parametrize("name", ["GLIBC_2.99", "GLIBCXX_3.4.99", "GLIBC_PRIVATE", "ZLIB_1.2.9"])
+def test_an_unlisted_symbol_version_is_unknown(name):
+    assert glibc.origin(name) is None
+
+
+def test_a_removed_module_takes_its_contents_along():
+    assert removed.removal("distutils.core.setup").release == "3.12"
+    assert removed.removal("distutils.msvccompiler").project == "setuptools"
+    assert removed.removal("THC/THCAtomics.cuh").project == "torch"
+    assert removed.removal("numpy.float64") is None
+    assert removed.removal("parser.h") is None
+    assert removed.removal("imp", project="NumPy") is None
