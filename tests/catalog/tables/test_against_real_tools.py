@@ -10,10 +10,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.tools import need
 
 from buildmedic.catalog.tables import cuda, glibc, modules, removed
 from buildmedic.catalog.tables.reading import series, table, version
+from support.tools import need
 
 PYENV = Path(os.environ.get("PYENV_ROOT", Path.home() / ".pyenv"))
 PREFIXES = sorted({Path(sys.base_prefix), *PYENV.glob("versions/[23].*")})
