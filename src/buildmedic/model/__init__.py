@@ -1,6 +1,19 @@
 """The frozen records that every layer shares."""
 
-from buildmedic.model.blocks import Bar, Bars, Block, Fields, Node, Table, Tree
+from buildmedic.model.blocks import (
+    Bar,
+    Bars,
+    Block,
+    Fields,
+    Node,
+    Point,
+    Series,
+    Span,
+    Table,
+    Timeline,
+    Tree,
+    Trend,
+)
 from buildmedic.model.errors import BuildmedicError, InputError, UsageError
 from buildmedic.model.findings import (
     Confidence,
@@ -31,13 +44,18 @@ __all__ = [
     "Location",
     "Mode",
     "Node",
+    "Point",
     "Report",
+    "Series",
     "Severity",
+    "Span",
     "Step",
     "Table",
     "TestResult",
     "TestStatus",
+    "Timeline",
     "Tree",
+    "Trend",
     "UsageError",
     "Verdict",
     "verdict_of",

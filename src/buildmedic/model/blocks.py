@@ -47,4 +47,44 @@ class Tree:
     kind: Literal["tree"] = "tree"
 
 
-Block = Fields | Table | Bars | Tree
+@dataclass(frozen=True, slots=True)
+class Span:
+    label: str
+    start: float
+    """Seconds from any origin that the spans of its timeline share."""
+    seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    title: str
+    spans: tuple[Span, ...]
+    kind: Literal["timeline"] = "timeline"
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    label: str
+    """The run or date that it was measured at."""
+    amount: float
+
+
+@dataclass(frozen=True, slots=True)
+class Series:
+    label: str
+    points: tuple[Point, ...]
+    """Oldest first."""
+    text: str = ""
+    """What the series shows, in a few words. Without it, the last amount is shown."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trend:
+    title: str
+    series: tuple[Series, ...]
+    unit: str = ""
+    """Follows each amount. "s" is seconds, which are shown as hours and minutes when long."""
+    kind: Literal["trend"] = "trend"
+
+
+Block = Fields | Table | Bars | Tree | Timeline | Trend

@@ -1,12 +1,14 @@
-"""Fields, tables, bars and trees as plain text."""
+"""Fields, tables, bars, trees, timelines and trends as plain text."""
 
 from collections.abc import Iterator, Sequence
 
-from buildmedic.model import Bars, Block, Fields, Node, Table
+from buildmedic.model import Bars, Block, Fields, Node, Table, Timeline, Trend
 from buildmedic.render import Style
+from buildmedic.render.charts import duration, heights, placed, series_text, thinned
 from buildmedic.render.terminal import clip, paint, wrap
 
 _BAR_WIDTH = 24
+_TRACK_WIDTH = 32
 _WIDEST_COLUMN = 60
 
 
@@ -18,6 +20,10 @@ def block_lines(block: Block, style: Style) -> list[str]:
         body = [paint(header, "dim", style), *rows]
     elif isinstance(block, Bars):
         body = _bars(block, style)
+    elif isinstance(block, Timeline):
+        body = _timeline(block, style)
+    elif isinstance(block, Trend):
+        body = _trend(block, style)
     else:
         body = [line for node in block.nodes for line in _branch(node, "", "", style)]
     title = [paint(clip(block.title, 400), "bold", style)] if block.title else []
@@ -49,6 +55,41 @@ def _bars(block: Bars, style: Style) -> list[str]:
         label = clip(bar.label, labels).ljust(labels)
         lines.append(f"{label}  {bar.text:>{figures}}  {paint(drawn, 'blue', style)}")
     return lines
+
+
+def _timeline(block: Timeline, style: Style) -> list[str]:
+    busy, idle = ("█", "·") if style.unicode else ("#", ".")
+    rows = []
+    for span, start, length in placed(block):
+        cells = max(1, round(_TRACK_WIDTH * length))
+        before = min(round(_TRACK_WIDTH * start), _TRACK_WIDTH - cells)
+        after = _TRACK_WIDTH - before - cells
+        track = idle * before + paint(busy * cells, "blue", style) + idle * after
+        rows.append((span.label, f"{track}  ", duration(span.seconds)))
+    return _tracks(rows, style)
+
+
+def _trend(block: Trend, style: Style) -> list[str]:
+    levels = "▁▂▃▄▅▆▇█" if style.unicode else "_.:-=+*#"
+    longest = min(_TRACK_WIDTH, max((len(series.points) for series in block.series), default=0))
+    rows = []
+    for series in block.series:
+        points = thinned(series.points, _TRACK_WIDTH)
+        line = "".join(levels[round(height * (len(levels) - 1))] for height in heights(points))
+        track = paint(line.rjust(longest), "blue", style)
+        rows.append((series.label, f"{track}  ", series_text(series, block.unit)))
+    return _tracks(rows, style)
+
+
+def _tracks(rows: Sequence[tuple[str, str, str]], style: Style) -> list[str]:
+    """Rows of a label, a drawing and a figure. Only the label gives way to a narrow screen."""
+    figures = min(_WIDEST_COLUMN, max((len(figure) for _, _, figure in rows), default=0))
+    room = max(20, style.width - _TRACK_WIDTH - figures - 6)
+    labels = min(room, max((len(label) for label, _, _ in rows), default=0))
+    return [
+        f"{clip(label, labels).ljust(labels)}  {track}{clip(figure, figures)}"
+        for label, track, figure in rows
+    ]
 
 
 def _branch(node: Node, joint: str, stem: str, style: Style) -> Iterator[str]:
