@@ -1,0 +1,170 @@
+"""The places where people install things that no search path then mentions.
+
+They are listed best first: what the user has activated or named, the project's own tree, the
+system's prefixes, and last whatever lies around. Listing is bounded in depth, count and time, as a
+home folder may be huge and on a slow network.
+"""
+
+import os
+import re
+import stat
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from buildmedic.host.interpreters import Interpreter
+from buildmedic.host.programs import names_in, path_list
+
+# package: a Python package's folder, whose headers and libraries are mostly private copies.
+Origin = Literal["environment", "package", "project", "system", "nearby"]
+
+_SECONDS = 3.0
+_MOST_PER_WALK = 1500
+_NAMES_A_PREFIX = re.compile(r"\w*(?:_HOME|_ROOT|_DIR|_PREFIX|ROOT|DIR|_PATH)|PREFIX|EBROOT\w+")
+_NOT_A_PREFIX = re.compile(r"XDG_\w+|TMPDIR|\w*(?:CACHE|TEMP|TMP|LOG|CONFIG)\w*")
+_PARTS_OF_A_PREFIX = frozenset(("include", "lib", "lib64", "bin", "sbin", "share", "libexec"))
+_NEVER_ENTERED = re.compile(
+    r"node_modules|site-packages|__pycache__|CMakeFiles|conda-meta|pkgs|proc|sys|dev|sysroot"
+    r"|bazel-.*|.*\.(?:egg|dist)-info|\w+(?:-\w+)?-linux-(?:gnu|musl|android)\w*|.*mingw.*"
+)
+_HIDDEN_PREFIXES = frozenset((".venv", ".env", ".local", ".deps", ".conda", ".pixi"))
+_IN_HOME = (".local", ".cargo", "go", ".linuxbrew", ".nix-profile", ".pixi")
+_HOME_COLLECTIONS = ("opt", ".local/opt", "local", "usr", "software", "apps", "tools", ".conda")
+# Versioned installs that distributions keep off every path, as (folder, pattern of its members).
+_SIDE_BY_SIDE = (
+    ("/usr/lib", r"llvm-?\d+|go-[\d.]+|qt\d|cuda|nvidia-cuda-toolkit"),
+    ("/usr/lib64", r"llvm\d+|qt\d|openmpi|mpich"),
+    ("/usr/lib/postgresql", r"[\d.]+"),
+    ("/usr/lib/jvm", r"[^.].*"),
+    ("/usr", r"pgsql-[\d.]+"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    path: Path
+    origin: Origin
+
+
+@dataclass(frozen=True, slots=True)
+class Prefixes:
+    members: tuple[Prefix, ...]
+    complete: bool
+    """False if a limit cut the listing short."""
+
+
+def list_prefixes(env: Mapping[str, str], cwd: Path, python: Interpreter | None) -> Prefixes:
+    walker = _Walker(time.monotonic() + _SECONDS)
+    home = Path(env.get("HOME") or os.path.expanduser("~"))
+    groups: list[tuple[Origin, Iterable[Path]]] = [
+        ("environment", _activated(env, cwd, python)),
+        ("environment", _nvidia_wheels(python)),
+        ("package", _packages(python)),
+        ("project", walker.walk(cwd, 5)),
+        ("environment", (folder.parent for folder in _bin_folders(env, cwd))),
+        ("system", [*(home / name for name in _IN_HOME), Path("/usr/local"), Path("/usr")]),
+        ("system", _side_by_side()),
+        ("system", walker.walk(Path("/usr/local"), 2)),
+        *(("nearby", walker.walk(home / name, 3)) for name in _HOME_COLLECTIONS),
+        ("nearby", walker.walk(cwd.parent, 3) if _is_private(cwd.parent) else ()),
+        ("nearby", walker.walk(Path("/opt"), 4)),
+        ("nearby", [Path("/home/linuxbrew/.linuxbrew"), Path("/snap")]),
+        ("nearby", walker.walk(home, 3) if _is_private(home) else ()),
+    ]
+    found: dict[str, Prefix] = {}
+    for origin, paths in groups:
+        for path in paths:
+            if os.path.isdir(path) and path != path.parent:
+                found.setdefault(os.path.realpath(path), Prefix(path, origin))
+    return Prefixes(tuple(found.values()), walker.complete)
+
+
+def _activated(env: Mapping[str, str], cwd: Path, python: Interpreter | None) -> Iterator[Path]:
+    for name in sorted(env, key=lambda name: name not in ("CONDA_PREFIX", "VIRTUAL_ENV")):
+        named = name == "VIRTUAL_ENV" or _NAMES_A_PREFIX.fullmatch(name)
+        if named and not _NOT_A_PREFIX.fullmatch(name):
+            for path in path_list(name, env, cwd) if env[name].startswith(os.sep) else ():
+                yield _prefix_above(path)
+    if python:
+        yield from (Path(p) for p in (python.prefix, python.base_prefix) if p != "/usr")
+
+
+def _prefix_above(path: Path) -> Path:
+    """Foo_DIR and the search paths name a folder inside a prefix, such as lib/cmake/Foo."""
+    inner = (folder for folder in (path, *path.parents[:3]) if folder.name in _PARTS_OF_A_PREFIX)
+    return next(inner, path / "lib").parent
+
+
+def _bin_folders(env: Mapping[str, str], cwd: Path) -> list[Path]:
+    folders = path_list("PATH", env, cwd)
+    return [f for f in folders if f.name == "bin" and str(f.parent) not in ("/usr", "/usr/local")]
+
+
+def _nvidia_wheels(python: Interpreter | None) -> Iterator[Path]:
+    for site in map(Path, python.site_folders if python else ()):
+        yield from (site / "nvidia" / name for name in names_in(site / "nvidia"))
+
+
+def _packages(python: Interpreter | None) -> Iterator[Path]:
+    for site in map(Path, python.site_folders if python else ()):
+        yield from (site / name for name in names_in(site) if name.isidentifier())
+        yield from (site / "numpy/_core", site / "numpy/core", site / "cmake/data")
+
+
+def _side_by_side() -> Iterator[Path]:
+    for folder, pattern in _SIDE_BY_SIDE:
+        names = [name for name in names_in(Path(folder)) if re.fullmatch(pattern, name)]
+        yield from (Path(folder, name) for name in _newest_first(names))
+
+
+def _newest_first(names: Iterable[str]) -> list[str]:
+    """`cuda` (the link to the chosen one), then `cuda-12.10`, then `cuda-12.9`."""
+
+    def key(name: str) -> tuple[str, list[int]]:
+        return re.sub(r"[\d._-]+", "", name), [-int(n) for n in re.findall(r"\d{1,9}", name)]
+
+    return sorted(names, key=key)
+
+
+def _is_private(folder: Path) -> bool:
+    """Not the root, and not a folder such as /tmp, where anyone may leave anything."""
+    try:
+        return folder != folder.parent and not folder.stat().st_mode & stat.S_IWOTH
+    except OSError:
+        return False
+
+
+class _Walker:
+    def __init__(self, deadline: float) -> None:
+        self.deadline = deadline
+        self.complete = True
+
+    def walk(self, top: Path, depth: int) -> Iterator[Path]:
+        """Breadth first, so that a limit cuts off the least likely folders."""
+        queue = deque([(top, 0)])
+        for _ in range(_MOST_PER_WALK):
+            if not queue or time.monotonic() > self.deadline:
+                break
+            folder, level = queue.popleft()
+            yield folder
+            if level < depth and (level == 0 or not folder.is_symlink()):
+                queue.extend((folder / name, level + 1) for name in _entered(folder))
+        self.complete &= not queue
+
+
+def _entered(folder: Path) -> list[str]:
+    try:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if entry.is_dir()]
+    except OSError:
+        return []
+    return _newest_first(
+        name
+        for name in names
+        if name not in _PARTS_OF_A_PREFIX
+        and not _NEVER_ENTERED.fullmatch(name)
+        and (name in _HIDDEN_PREFIXES or not name.startswith("."))
+    )
