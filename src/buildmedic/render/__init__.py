@@ -5,11 +5,13 @@ from importlib import import_module
 
 from buildmedic.model import Report, UsageError
 from buildmedic.model.scrubbing import scrubbed
+from buildmedic.render.ci_commands import defused
 
 # A format's module has `render(report, style) -> str`, and is imported only when asked for.
 FORMATS = {
     "text": "text",
     "json": "json_report",
+    "markdown": "markdown",
 }
 
 
@@ -23,9 +25,9 @@ class Style:
 
 
 def render(report: Report, format: str = "text", style: Style | None = None) -> str:
-    """The report in a format, free of secrets and of the input's control sequences."""
+    """The report in a format, free of secrets, control sequences and commands to a CI runner."""
     if format not in FORMATS:
         raise UsageError(f"unknown format '{format}'; choose from {', '.join(FORMATS)}")
     module = import_module(f"{__name__}.{FORMATS[format]}")
     text: str = module.render(scrubbed(report), style or Style())
-    return text
+    return defused(text, format)

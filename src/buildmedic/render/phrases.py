@@ -1,0 +1,75 @@
+"""What the formats say in the same words: the title, where a finding arose, a test's shards."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from buildmedic.model import Finding, Location, Report, TestResult
+from buildmedic.render.terminal import clip
+
+HEDGES = {"confirmed": "", "likely": " (likely)", "possible": " (a guess)"}
+
+_WITHOUT_FINDINGS = {
+    "failed": "A problem was found",
+    "suspect": "The build passed, but its product may be wrong",
+    "passed": "Nothing wrong found",
+    "unknown": "The input does not show whether the build passed",
+}
+_STATUS_WORDS = {"failed": "failed", "timeout": "timed out", "flaky": "flaky", "passed": "passed"}
+
+
+def cause(report: Report) -> Finding | None:
+    """The finding that the verdict rests on. A warning in a passing build is not one."""
+    return report.findings[0] if report.findings and report.exit_status else None
+
+
+def title(report: Report) -> str:
+    """The report in one line."""
+    if finding := cause(report):
+        return statement(finding)
+    closing = report.headline.strip().partition("\n")[0]
+    return clip(closing, 400) or _WITHOUT_FINDINGS[report.verdict]
+
+
+def closing(report: Report) -> str:
+    """The report's last word, unless the title has already said it."""
+    return "" if report.headline.strip() == title(report) else report.headline.strip()
+
+
+def statement(finding: Finding) -> str:
+    return clip(finding.summary, 400) + HEDGES[finding.confidence]
+
+
+def place(location: Location) -> str:
+    return ":".join(str(part) for part in (location.path, location.line, location.column) if part)
+
+
+def unshown(finding: Finding, shown: int) -> int:
+    """How many messages like the shown ones the input held."""
+    return max(finding.count, len(finding.evidence)) - shown
+
+
+def troubled(tests: Sequence[TestResult]) -> list[TestResult]:
+    """The tests that did not simply pass, flaky ones last."""
+    return sorted((t for t in tests if t.status != "passed"), key=lambda t: t.status == "flaky")
+
+
+def tally(tests: Sequence[TestResult]) -> str:
+    counts = Counter[str](test.status for test in tests)
+    return ", ".join(f"{counts[s]:,} {word}" for s, word in _STATUS_WORDS.items() if counts[s])
+
+
+def status_word(test: TestResult) -> str:
+    return _STATUS_WORDS[test.status]
+
+
+def shards(test: TestResult) -> str:
+    parts = [
+        f"{kind} {clip(', '.join(map(str, numbers)), 200)}"
+        for kind, numbers in (("failed", test.failed_shards), ("flaky", test.flaky_shards))
+        if numbers
+    ]
+    return "; ".join(parts) + (f" (of {test.shards})" if parts and test.shards else "")
+
+
+def outcome(test: TestResult) -> str:
+    return status_word(test) + (f", shards: {which}" if (which := shards(test)) else "")
