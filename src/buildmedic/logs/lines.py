@@ -12,6 +12,7 @@ from buildmedic.logs.literals import WordIndex
 NEARBY = 40
 _LONGEST_NEARBY_LINE = 4000
 _WORTH_AN_INDEX = 60_000
+_FIRST_HITS, _LAST_HITS = 400, 200
 _QUOTES = {"`": "'", "‘": "'", "’": "'", "“": '"', "”": '"'}
 
 
@@ -20,7 +21,16 @@ class Line(NamedTuple):
     """Decoded and undecorated, with its indentation."""
     number: int
     column: int = 0
-    """From 1, when this is one of several lines on a line of the file; otherwise 0."""
+    """From 1, when this was cut out of a longer line of the file; otherwise 0."""
+    flagged: bool = False
+    """The CI service marked it as an error."""
+
+    def cut(self, start: int, text: str) -> "Line":
+        """A line of its own for the text that stands at this offset."""
+        return Line(text, self.number, (self.column or 1) + start, self.flagged)
+
+    def reworded(self, text: str) -> "Line":
+        return Line(text, self.number, self.column, self.flagged)
 
 
 def plain(text: str) -> str:
@@ -62,22 +72,30 @@ class Lines:
         """The line that holds this offset of `joined`."""
         return bisect_right(self._starts, offset) - 1
 
-    def find(self, *literals: str) -> list[int]:
+    def find(self, *literals: str, most: int | None = None) -> list[int]:
         """The indexes of the lines that hold any of these."""
-        found = set()
+        found: set[int] = set()
         for literal in literals:
-            at = self.joined.find(literal)
-            while at >= 0:
-                found.add(index := self.index_at(at))
-                at = self.joined.find(literal, self._starts[index + 1])
+            at, room = self.joined.find(literal), most or len(self)
+            while at >= 0 and room:
+                found.add(index := self.index_at(at + len(literal) - 1))
+                at, room = self.joined.find(literal, self._starts[index + 1] - 1), room - 1
         return sorted(found)
 
-    def find_all(self, literals: Iterable[str]) -> dict[str, list[int]]:
+    def present(self, literals: Iterable[str]) -> set[str]:
         if len(self.joined) > _WORTH_AN_INDEX:
             index = WordIndex(literal.encode() for literal in literals)
             candidates = index.candidates(self.joined.encode(errors="replace"))
             literals = [literal.decode() for literal in candidates]
-        return {literal: found for literal in literals if (found := self.find(literal))}
+        return {literal for literal in literals if literal in self.joined}
+
+    def find_all(self, literals: Iterable[str]) -> dict[str, list[int]]:
+        """Of a literal on very many lines, the first and the last are enough."""
+        found = {literal: self.find(literal) for literal in self.present(literals)}
+        return {
+            literal: at[:_FIRST_HITS] + at[_FIRST_HITS:][-_LAST_HITS:]
+            for literal, at in found.items()
+        }
 
     def search(self, pattern: str, *literals: str) -> Iterator[tuple[int, re.Match[str]]]:
         """Each line that holds one of the literals and matches the pattern."""

@@ -1,0 +1,45 @@
+"""`buildmedic explain`."""
+
+import sys
+
+import click
+
+from buildmedic.cli.progress import reading_progress
+from buildmedic.cli.reporting import Output, report_options
+from buildmedic.diagnose.explain import explain
+from buildmedic.model import UsageError
+
+
+@click.command("explain", short_help="Why did this build fail?")
+@click.argument(
+    "logs", metavar="[LOG]...", nargs=-1, type=click.Path(readable=False, allow_dash=True)
+)
+@click.option("--here", is_flag=True, help="Check the findings against this machine.")
+@click.option(
+    "--rules", multiple=True, type=click.Path(), help="A rule file or folder of your own."
+)
+@click.option("--ignore", multiple=True, metavar="ID", help="A problem to pass over.")
+@report_options
+def command(
+    logs: tuple[str, ...],
+    here: bool,
+    rules: tuple[str, ...],
+    ignore: tuple[str, ...],
+    output: Output,
+) -> int:
+    """Name the root cause in a build log, show the evidence, and give the fix.
+
+    A LOG is a file, a folder, a gz, bz2, xz, zip or tar archive, or - for standard input.
+
+    \b
+    Examples:
+      buildmedic explain build.log
+      pip install -v somepackage 2>&1 | buildmedic explain
+      buildmedic explain --here --json ci-logs.zip
+    """
+    if not logs and (sys.stdin is None or sys.stdin.isatty()):
+        raise UsageError("name a log, or pipe one in: pip install ... 2>&1 | buildmedic explain")
+    inputs = [sys.stdin.buffer if log == "-" else log for log in logs or ["-"]]
+    with reading_progress() as progress:
+        report = explain(*inputs, rules=rules, ignore=ignore, here=here, progress=progress)
+    return output.write(report)

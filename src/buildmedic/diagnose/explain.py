@@ -1,0 +1,129 @@
+"""`buildmedic explain`: why did this build fail?"""
+
+import io
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from buildmedic.catalog import Catalog
+from buildmedic.diagnose.ranking.hits import Build
+from buildmedic.diagnose.ranking.verdict import judge
+from buildmedic.diagnose.settings import configured_catalog
+from buildmedic.logs import outline
+from buildmedic.logs.reading import Log, read_logs
+from buildmedic.logs.sources import Input, Progress
+from buildmedic.model import Facts, Finding, Report, UsageError, Verdict
+from buildmedic.model.scrubbing import scrubbed
+
+_WORST_FIRST: tuple[Verdict, ...] = ("failed", "suspect", "passed", "unknown")
+_MOST_FOLDED = 300
+_HEADLINES = {
+    "passed": "Nothing wrong found: the log ends in success.",
+    "unknown": "No error found, but the log does not show a finished build either.",
+}
+
+
+def explain(
+    *logs: Input,
+    text: str | None = None,
+    rules: Iterable[str | os.PathLike[str]] = (),
+    ignore: Iterable[str] = (),
+    facts: Facts | None = None,
+    exit_status: int | None = None,
+    here: bool = False,
+    progress: Progress | None = None,
+) -> Report:
+    """Find the root cause in build logs: files, folders, archives, binary streams, or `text`.
+
+    `rules` are extra rule files and `ignore` problem ids to pass over. `facts` and `exit_status`
+    give what the caller knows better than the log. With `here`, the findings are checked against
+    this machine. Raises `InputError` for what cannot be read as a log.
+    """
+    inputs = [*logs, *([] if text is None else [_stream_of(text)])]
+    if not inputs:
+        raise UsageError("give at least one log, or text")
+    catalog = configured_catalog(rules, ignore)
+    report = merged(
+        [judge_log(log, catalog, facts, exit_status) for log in each_log(inputs, catalog, progress)]
+    )
+    if here:
+        from buildmedic.diagnose.here import refine
+
+        report = refine(report)
+    return scrubbed(report)
+
+
+def each_log(
+    inputs: Iterable[Input], catalog: Catalog, progress: Progress | None = None
+) -> Iterator[Log]:
+    for given in inputs:
+        for log in read_logs(given, lambda: triggers_for(catalog), progress):
+            yield log
+            if log.interrupted:
+                return
+
+
+@cache
+def triggers_for(catalog: Catalog) -> list[bytes]:
+    from buildmedic.logs.triggers import triggers
+
+    wordings = [w for problem in catalog if problem.role != "harmless" for w in problem.wordings]
+    return triggers((literal, w.examples) for w in wordings for literal in w.literals)
+
+
+def judge_log(
+    log: Log, catalog: Catalog, facts: Facts | None = None, exit_status: int | None = None
+) -> Report:
+    attempts = outline.attempts(log.lines)
+    reports = [
+        judge(
+            Build(attempt, log.name, catalog, facts or {}),
+            exit_status if attempt is attempts[-1] else None,
+        )
+        for attempt in attempts
+    ]
+    report = merged(reports)
+    if log.interrupted:
+        gap = f"Reading was interrupted at line {log.lines[-1].number:,}; what follows is unknown."
+        report = replace(report, gaps=(*report.gaps, gap))
+    return report
+
+
+def merged(reports: Sequence[Report]) -> Report:
+    """Several builds' reports as one, in which each cause stands once."""
+    if len(reports) > 1:
+        # A log that gives a cause goes before one that only says that something failed.
+        reports = sorted(reports, key=lambda r: (_WORST_FIRST.index(r.verdict), _is_a_guess(r)))
+    findings: dict[str, Finding] = {}
+    for report in reports:
+        for finding in report.findings:
+            first = findings.setdefault(finding.identity, finding)
+            if first is not finding and finding.evidence[0].text != first.evidence[0].text:
+                evidence = (*first.evidence, *finding.evidence[:1])[:4]
+                findings[first.identity] = replace(
+                    first, evidence=evidence, count=first.count + finding.count
+                )
+    verdict = reports[0].verdict
+    return Report(
+        "explain",
+        verdict,
+        tuple(findings.values()),
+        tests=tuple(dict.fromkeys(test for report in reports for test in report.tests)),
+        gaps=tuple(dict.fromkeys(gap for report in reports for gap in report.gaps)),
+        headline=_HEADLINES.get(verdict, ""),
+        facts=reports[0].facts,
+        folded=tuple(finding for report in reports for finding in report.folded)[:_MOST_FOLDED],
+        decisions=tuple(decision for report in reports for decision in report.decisions),
+    )
+
+
+def _is_a_guess(report: Report) -> bool:
+    return all(finding.confidence == "possible" for finding in report.findings)
+
+
+def _stream_of(text: str) -> io.BytesIO:
+    class Text(io.BytesIO):
+        name = "text"
+
+    return Text(text.encode(errors="replace"))

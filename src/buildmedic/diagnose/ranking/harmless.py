@@ -1,0 +1,184 @@
+"""Strike out the errors that a build survived: probes, ignored tasks and retries that worked."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from buildmedic.diagnose.ranking.hits import Build, Hit
+from buildmedic.logs.readers import Message
+
+_PROBE_FILE = (
+    r"(?i)(?:^|[/\\ ])(?:conftest|_configtest|cmTC_|CheckIncludeFile|CheckSymbolExists|testfile\.c"
+    r"|flagcheck|(?:check|probe|have|test)_?\w{0,30}\.(?:c|cc|cpp|o)\b(?=.*(?:tmp|temp))"
+    r"|(?:tmp|temp)[/\\](?!pip-|\.tmp|build|cc\w{6}\.)[\w-]*(?:tmp|test|check|probe|_\w{8})[\w-]*[/\\.]\S*[co]p*\b)"
+)
+_RETRY = (
+    r"(?i)\bretry(?:ing)?\b|\btrying again\b|\battempt \d+ (?:of \d+ )?failed|\bback(?:ing)? off\b"
+)
+_GIVING_UP = r"(?i)giving up|max(?:imum)? retries|(?:and|then|please|to) retry|after \d+ (?:retries|attempts)|--retry"
+
+
+class Survived(NamedTuple):
+    lines: range
+    reason: str
+    for_good: bool = False
+    """Nothing there bears on the product either, so even a skipped extension is no matter."""
+
+
+def strike_out(build: Build, exit_status: int | None) -> None:
+    stretches = list(_stretches(build, exit_status))
+    for hit in build.hits:
+        lasting = hit.role in ("suspect", "warning")
+        covering = (
+            s.reason for s in stretches if hit.line in s.lines and (s.for_good or not lasting)
+        )
+        hit.harmless = hit.harmless or _by_itself(build, hit) or next(covering, "")
+    build.relays = [r for r in build.relays if not any(r.line in s.lines for s in stretches)]
+    _strike_probes(build)
+    _strike_outlived(build)
+
+
+def _by_itself(build: Build, hit: Hit) -> str:
+    if hit.problem.id in build.catalog.ignored:
+        return f"{hit.problem.id} is set to be ignored"
+    if hit.role == "harmless":
+        return f"it is known to be harmless ({hit.problem.id})"
+    if hit.follows == "ignored":
+        return "Python ignored this exception"
+    return ""
+
+
+def _stretches(build: Build, exit_status: int | None) -> Iterator[Survived]:
+    lines = build.lines
+    yield from _steps(build)
+    yield from _retries(build)
+    for index in lines.find("(ignored)"):
+        # Make echoes a recipe's line, which then fails: its output is the few lines above.
+        yield Survived(range(index - 2, index + 1), "make ignored this failure")
+    for start in lines.find("exec(compile('''"):
+        end = next((at for at in lines.find("cwd: ") if 0 < at - start < 60), start)
+        yield Survived(range(start, end), "it is part of a script that pip shows", True)
+    for start, line, tool in build.successes:
+        if tool == "job" and not any(r.line > line for r in build.relays):
+            yield Survived(range(line), f"the job succeeded on line {build.number(line)}")
+        elif start < line:
+            what = "configuring" if tool == "configure" else tool
+            yield Survived(
+                range(start, line), f"{what} succeeded after it, on line {build.number(line)}"
+            )
+    if exit_status == 0:
+        yield Survived(range(len(lines)), "the command exited with 0")
+
+
+def _steps(build: Build) -> Iterator[Survived]:
+    for runner, noun in (("ci", "step"), ("ansible", "task")):
+        steps = [step for step in build.steps if step.runner == runner]
+        failed = any(step.failed and not step.ignored for step in steps)
+        for step in steps:
+            span = range(step.start, step.end)
+            if step.ignored:
+                yield Survived(span, f"the {noun}'s failure was ignored", True)
+            elif not step.failed and (failed or step is not steps[-1]):
+                yield Survived(span, f"it is in a {noun} that did not fail")
+            elif runner == "ci" and build.lines.plain[step.start].startswith("##[group]Run "):
+                ends = (at for at in span if build.lines.plain[at].startswith("##[endgroup]"))
+                script = range(step.start, next(ends, step.start))
+                yield Survived(script, "it is part of the step's script", True)
+    latest: dict[str, int] = {}
+    for step in reversed([step for step in build.steps if step.runner == "prompt"]):
+        again = latest.setdefault(step.name, step.start)
+        if again != step.start:
+            reason = f"the command was run again on line {build.number(again)}"
+            yield Survived(range(step.start, step.end), reason, True)
+        elif step.end - step.start < 3 and not any(build.lines.plain[step.start + 1 : step.end]):
+            del latest[step.name]
+
+
+def _retries(build: Build) -> Iterator[Survived]:
+    """A failure is over once the same tool succeeds on the same thing."""
+    plain = build.lines.plain
+    notices = [
+        index
+        for index, found in build.lines.search(
+            _RETRY, "etry", "ETRY", "rying again", "ttempt ", " off"
+        )
+        if not re.search(_GIVING_UP, found.string) and len(found.string) < 400
+    ]
+    floor = 0
+    for _, line, tool in build.successes:
+        failures = [relay for relay in build.relays if floor <= relay.line < line]
+        if not failures or tool in ("setuptools", "job"):
+            continue
+        last = failures[-1].line
+        announced = tool != "configure" and any(last - 2 <= at < line for at in notices)
+        if announced or _succeeds_at_the_same(tool, plain[line], failures):
+            start = _start_of_run(build, failures[0].line)
+            reason = f"a later try succeeded on line {build.number(line)}"
+            yield Survived(range(start, line), reason)
+            floor = line
+
+
+def _succeeds_at_the_same(tool: str, success: str, failures: list[Message]) -> bool:
+    tools = {relay.tool for relay in failures}
+    if tool == "pip":
+        texts = " ".join(relay.text for relay in failures if relay.tool == "pip")
+        names = re.findall(r"(?:wheels? for|Failed to build|install for) '?([\w.-]*\w)", texts)
+        done = re.sub(r"[-_.]", "-", success.lower())
+        names = [
+            re.sub(r"[-_.]", "-", name.lower())
+            for name in names
+            if name not in ("one", "installable", "some")
+        ]
+        return bool(names) and all(
+            re.search(rf" {re.escape(n)}(?:-\d|[ :]|$)", done) for n in names
+        )
+    return tool == "configure" and tools == {"cmake"} and success.startswith("--")
+
+
+def _start_of_run(build: Build, line: int) -> int:
+    earlier = [
+        s.line + 1 for s in build.successes if s.line < line and not build.lines.indent(s.line)
+    ]
+    return max([0, *earlier, *(step.start for step in build.steps if step.start < line)])
+
+
+def _strike_probes(build: Build) -> None:
+    """A setup script tries small programs, and lets the compiler's complaints through."""
+    live = [hit for hit in build.hits if not hit.harmless and hit.kind in ("compile", "link")]
+    if not live:
+        return
+    going_on = build.lines.search(
+        r"^building '\S+' extension|^running build", "building '", "running build"
+    )
+    later_work = [index for index, _ in going_on]
+    stops = [relay.line for relay in build.relays if relay.tool not in ("", "ld")]
+    real = [hit for hit in live if not re.search(_PROBE_FILE, _places(build, hit))]
+    for hit in live[:500]:
+        stop = next((line for line in stops if line > hit.line), len(build.lines))
+        started = any(
+            line < hit.line and build.lines.plain[line].startswith("FAILED") for line in stops
+        )
+        if hit not in real[:500] and (real and real[-1].line > hit.line):
+            hit.harmless = "it is about a probe's test program, and the build went on"
+        elif not started and any(hit.line < line < stop for line in later_work):
+            hit.harmless = "the build went on to compile an extension after it"
+
+
+def _places(build: Build, hit: Hit) -> str:
+    if hit.location:
+        return hit.location.path
+    return " ".join(text[:300] for text in build.lines.plain[max(0, hit.line - 1) : hit.line + 1])
+
+
+def _strike_outlived(build: Build) -> None:
+    """With no failure reported, a later success outweighs an error that no rule calls grave."""
+    finished = [success.line for success in build.successes if success.tool != "configure"]
+    if build.relays or not finished:
+        return
+    for hit in build.hits:
+        grave = hit.kind in ("exception", "crash") and hit.rule and not hit.problem.general
+        lasting = hit.role in ("suspect", "warning") or hit.kind in ("test", "prose")
+        if hit.line < finished[-1] and not (hit.harmless or grave or lasting):
+            hit.harmless = (
+                f"nothing reports a failure, and line {build.number(finished[-1])} a success"
+            )

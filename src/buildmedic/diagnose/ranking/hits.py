@@ -1,0 +1,150 @@
+"""One build's lines, and each place where a reader or a rule found something."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+from buildmedic.catalog import Catalog, Problem, Role
+from buildmedic.catalog.matching import Match, match
+from buildmedic.catalog.templates import fill
+from buildmedic.logs import outline
+from buildmedic.logs.facts import read_facts
+from buildmedic.logs.lines import Lines
+from buildmedic.logs.readers import Message, read_messages
+from buildmedic.logs.readers.voices import voice
+from buildmedic.logs.test_output import TestEntry, read_tests
+from buildmedic.model import Facts, Location
+
+# Besides the readers' kinds: a failed test, and a line that only a rule knows, by who said it.
+Kind = Literal[
+    "compile", "link", "configure", "build", "lint", "exception", "crash", "loose",
+    "test", "output", "warning", "remark", "prose",
+]  # fmt: skip
+
+_GENERIC_PROBLEMS = {
+    "compile": "compile-error",
+    "link": "link-error",
+    "configure": "configure-error",
+    "build": "build-error",
+    "lint": "lint-error",
+    "exception": "python-exception",
+    "crash": "crash",
+    "loose": "build-error",
+}
+
+
+@dataclass(eq=False, slots=True)
+class Hit:
+    line: int
+    start: int
+    end: int
+    kind: Kind
+    problem: Problem
+    values: dict[str, str]
+    rule: Match | None = None
+    tool: str = ""
+    location: Location | None = None
+    follows: str = ""
+    tests: list[TestEntry] = field(default_factory=list)
+    harmless: str = ""
+    """Why it does not matter, once that is decided."""
+
+    @property
+    def role(self) -> Role:
+        return self.problem.role
+
+    @property
+    def identity(self) -> tuple[str, str]:
+        return self.problem.id, fill(self.problem.subject, self.values) or ""
+
+
+class Build:
+    """Everything that was read from one attempt."""
+
+    def __init__(
+        self, attempt: outline.Attempt, source: str, catalog: Catalog, given: Facts
+    ) -> None:
+        self.lines: Lines = attempt.lines
+        self.label, self.source, self.catalog, self.given = attempt.label, source, catalog, given
+        self.facts = {**read_facts(self.lines), **given}
+        messages = read_messages(self.lines)
+        rules = {found.line: found for found in match(catalog, self.lines, self.facts)}
+        self.all_relays = [message for message in messages if message.kind == "relay"]
+        self.relays = list(self.all_relays)
+        """Those that still stand, once the failures that the build survived are struck out."""
+        self.steps = outline.steps(self.lines, self.relays)
+        self.successes = outline.successes(self.lines, self.relays, self.steps)
+        self.tests = read_tests(self.lines)
+        self.hits = self._hits(messages, rules)
+        self.decisions: list[str] = []
+
+    def number(self, index: int) -> int:
+        return self.lines[index].number
+
+    def distance(self, first: int, second: int) -> int:
+        """In lines, counting those that a long log's excerpt leaves out."""
+        return max(second - first, self.number(second) - self.number(first))
+
+    def _hits(self, messages: list[Message], rules: dict[int, Match]) -> list[Hit]:
+        hits = {m.line: self._from_reader(m) for m in messages if m.kind != "relay"}
+        relays = {relay.line: relay for relay in self.relays}
+        blocks = [hit for hit in hits.values() if hit.end > hit.line or hit.kind == "configure"]
+        for line, rule in rules.items():
+            hit = hits.get(line) or self._from_rule(rule, blocks, line in relays)
+            if hit:
+                hit.problem, hit.rule, hit.values = rule.problem, rule, rule.values
+                hits[line] = hit
+        ordered = sorted(hits.values(), key=lambda hit: hit.line)
+        return _without_wrappers(ordered, blocks)
+
+    def _from_reader(self, message: Message) -> Hit:
+        assert message.kind != "relay"
+        values = {"message": message.text}
+        if place := message.location:
+            values |= {"file": short_path(place.path), "line": str(place.line or "")}
+        problem = self.catalog[_GENERIC_PROBLEMS[message.kind]]
+        line, start, end, kind, tool, _, location, follows = message
+        return Hit(line, start, end, kind, problem, values, None, tool, location, follows)  # type: ignore[arg-type]
+
+    def _from_rule(self, rule: Match, blocks: list[Hit], on_a_relay: bool) -> Hit | None:
+        line = rule.line
+        spoken = "output" if on_a_relay else voice(self.lines, line)
+        if spoken == "quotation":
+            return None
+        hit = Hit(line, line, line, spoken, rule.problem, rule.values)
+        for block in blocks:
+            inside = block.line < line <= block.end or (
+                block.kind == "configure" and line == block.start
+            )
+            if inside and (spoken != "warning" or block.kind == "configure"):
+                hit.start, hit.end, hit.kind, hit.tool = (
+                    block.start,
+                    block.end,
+                    block.kind,
+                    block.tool,
+                )
+                hit.location, hit.follows = block.location, block.follows
+        return hit
+
+
+def _without_wrappers(hits: list[Hit], blocks: list[Hit]) -> list[Hit]:
+    """An exception or CMake error that quotes a compiler, or holds a known message, gives way."""
+    position = {hit: at for at, hit in enumerate(hits)}
+    wrappers = set()
+    for block in blocks:
+        for inner in hits[max(0, position[block] - 1) : position[block] + 30]:
+            if inner is block or not block.start <= inner.line <= block.end:
+                continue
+            known = inner.rule and inner.role in ("cause", "symptom") and inner.start == block.start
+            exact = block.rule and block.role == "cause" and not block.problem.general
+            if (inner.kind in ("compile", "link") and not exact) or (known and not block.rule):
+                wrappers.add(block)
+    return [hit for hit in hits if hit not in wrappers]
+
+
+def short_path(path: str) -> str:
+    """Without the temporary or installation folder that it happened to be in."""
+    if not re.match(r"[/\\]|[A-Za-z]:|\.\./", path):
+        return path
+    tail = re.split(r"[/\\](?:site|dist)-packages[/\\]", path)[-1]
+    return "/".join(re.split(r"[/\\]+", tail)[-3 if tail != path else -2 :])

@@ -1,0 +1,185 @@
+"""Decide one build's outcome, and assemble its report."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from buildmedic.diagnose.ranking import after_build
+from buildmedic.diagnose.ranking.choice import QUIET_LINES, Root, choose_root, independent_of
+from buildmedic.diagnose.ranking.failed_tests import add_test_hits
+from buildmedic.diagnose.ranking.fallback import last_resort
+from buildmedic.diagnose.ranking.harmless import strike_out
+from buildmedic.diagnose.ranking.hits import Build, Hit
+from buildmedic.diagnose.ranking.wording import because_of, finding_for, folded
+from buildmedic.model import Finding, Report, Verdict
+
+_MOST_FOLDED = 100
+_MOST_DECISIONS = 12
+_FALLBACK_REACH = 300
+_NEAR_THE_END = 12
+
+
+def judge(build: Build, exit_status: int | None = None) -> Report:
+    add_test_hits(build)
+    strike_out(build, exit_status)
+    suspects = _suspects(build)
+    root = choose_root(build) or _guess(build, exit_status)
+    roots = [root, *(Root(hit) for hit in independent_of(build, root.hit))] if root else []
+    groups: dict[tuple[str, str], list[Hit]] = defaultdict(list)
+    for hit in build.hits:
+        if not hit.harmless:
+            groups[hit.identity].append(hit)
+    shown: set[Hit] = set()
+    worded = []
+    for hit, at_most in roots:
+        group = [hit, *(other for other in groups[hit.identity] if other is not hit)]
+        shown.update(group)
+        worded.append(finding_for(build, group, "error", at_most))
+    for hit, cause in suspects:
+        if hit not in shown:
+            shown.update(groups[hit.identity])
+            finding, gap = finding_for(build, groups[hit.identity], "warning")
+            if cause:
+                finding = because_of(finding, finding_for(build, [cause], "warning")[0])
+            worded.append((finding, gap))
+    worded = after_build.reconsider(build, worded)
+    findings = tuple(
+        finding for finding, _ in worded if finding.problem not in build.catalog.ignored
+    )
+    hidden = _folded(build, shown, root.hit if root else None)
+    return Report(
+        "explain",
+        _verdict(build, findings, exit_status),
+        findings,
+        tests=tuple(e.result for e in build.tests.entries if e.result.status != "passed"),
+        gaps=tuple(dict.fromkeys([*(gap for _, gap in worded if gap), *_gaps(build, roots)])),
+        facts=build.facts,
+        folded=hidden,
+        decisions=(*_harmless_decisions(build), *build.decisions),
+    )
+
+
+def _suspects(build: Build) -> list[tuple[Hit, Hit | None]]:
+    """Each sign of a wrong product, with the error that the build fell back from."""
+    found: dict[tuple[str, str], tuple[Hit, Hit | None]] = {}
+    for hit in build.hits:
+        if hit.role != "suspect" or hit.harmless or hit.identity in found or hit.kind == "prose":
+            continue
+        before = [
+            other
+            for other in build.hits
+            if other.role in ("cause", "symptom")
+            and other.kind in ("compile", "link", "configure", "loose", "exception", "output")
+            and -3 <= hit.line - other.line <= _FALLBACK_REACH
+            and (other.rule or other.kind != "loose")
+        ]
+        if not any(relay.line > hit.line for relay in build.relays):
+            for other in before:
+                if other.line < hit.line and other.kind != "exception":
+                    other.harmless = (
+                        other.harmless or f"the build fell back on line {build.number(hit.line)}"
+                    )
+            build.relays = [r for r in build.relays if r.tool not in ("", "ld", "setuptools")]
+        last = [other for other in before if before[-1].line - other.line < 20]
+        found[hit.identity] = (hit, last[0] if last else None)
+    return list(found.values())
+
+
+def _guess(build: Build, exit_status: int | None) -> Root | None:
+    """What is left once no tool's error stands: a warning, a mention in prose, or a loose line."""
+    live = [hit for hit in build.hits if not hit.harmless]
+    known = [hit for hit in live if hit.rule and hit.role in ("cause", "symptom")]
+    flagged = any(build.lines[hit.line].flagged for hit in live)
+    failed = bool(build.relays or exit_status or flagged)
+    for hit in known:
+        if hit.kind == "loose" and not failed:
+            return Root(hit, "likely")
+    if failed:
+        end = build.relays[-1].line if build.relays else len(build.lines) - 1
+        for hit in known:
+            if (
+                hit.kind in ("warning", "loose")
+                and 0 <= build.distance(hit.line, end) <= QUIET_LINES
+            ):
+                return Root(hit, "possible")
+        return Root(last_resort(build), "possible")
+    last = max((at for at, text in enumerate(build.lines.plain) if text), default=0)
+    closing = [hit for hit in live if hit.kind == "loose" and last - hit.line < _NEAR_THE_END]
+    if closing and not any(success.line > closing[-1].line for success in build.successes):
+        return Root(replace(closing[0], problem=build.catalog["step-failed"]), "possible")
+    mentioned = [hit for hit in known if hit.kind in ("prose", "warning")]
+    if mentioned and not build.successes and len(build.lines) < QUIET_LINES:
+        return Root(mentioned[0], "possible" if mentioned[0].kind == "prose" else "likely")
+    return None
+
+
+def _verdict(build: Build, findings: tuple[Finding, ...], exit_status: int | None) -> Verdict:
+    if exit_status or any(finding.severity == "error" for finding in findings):
+        return "failed"
+    if findings:
+        return "suspect"
+    finished = any(success.tool != "configure" for success in build.successes)
+    return "passed" if (finished and not build.relays) or exit_status == 0 else "unknown"
+
+
+def _folded(build: Build, shown: set[Hit], root: Hit | None) -> tuple[Finding, ...]:
+    rest: dict[tuple[str, str, str], list[Hit]] = defaultdict(list)
+    for hit in build.hits:
+        if hit not in shown and (hit.harmless or hit.kind not in ("prose", "remark")):
+            follows = root and hit.line > root.line and hit.role in ("cause", "symptom")
+            reason = (
+                ""
+                if follows and hit.kind != "warning"
+                else "nothing shows that it led to a failure"
+            )
+            rest[(*hit.identity, hit.harmless or reason)].append(hit)
+    after = f"follows from line {build.number(root.line)}" if root else ""
+    entries = [
+        (hits[0].line, problem, reason or after, not reason, len(hits))
+        for (problem, _, reason), hits in rest.items()
+    ]
+    quoted = {hit.line for hit in build.hits} | {root.line if root else -1}
+    relays = {
+        relay.text: relay.line for relay in reversed(build.relays) if relay.line not in quoted
+    }
+    entries += [(line, "relay", "only passes the failure on", True, 1) for line in relays.values()]
+    return tuple(
+        folded(build, line, problem, reason, follows=follows, count=count)
+        for line, problem, reason, follows, count in sorted(entries)[:_MOST_FOLDED]
+    )
+
+
+def _harmless_decisions(build: Build) -> list[str]:
+    counts = Counter(hit.harmless for hit in build.hits if hit.harmless)
+    first = {hit.harmless: hit.line for hit in reversed(build.hits)}
+    return [
+        f"Line {build.number(first[reason])}{f' (and {count - 1:,} more)' * (count > 1)} is harmless: {reason}."
+        for reason, count in list(counts.items())[:_MOST_DECISIONS]
+    ]
+
+
+def _gaps(build: Build, roots: list[Root]) -> list[str]:
+    gaps, tests = [], build.tests
+    where = f"{build.label}: " if build.label else ""
+    cuts = build.lines.search(r"^\[\.\.\.truncated ([\d.]+ \w+)\.\.\.\]", "[...truncated ")
+    cut = next((f"Jenkins cut {found[1]} from this log" for _, found in cuts), "")
+    visible = sum(entry.result.status in ("failed", "timeout") for entry in tests.entries)
+    if tests.failed_in_all > visible:
+        noun = "targets" if build.facts.get("builder") == "bazel" or cut else "tests"
+        gaps.append(
+            f"{where}only {visible} of {tests.failed_in_all} failed {noun} are visible"
+            f" ({tests.total:,} ran). {cut or 'The log is incomplete'}; get the whole log for the rest."
+        )
+    elif cut and roots and roots[0].at_most == "possible":
+        gaps.append(f"{where}{cut}; the cause may be in that part.")
+    silent = [
+        hit for hit, _ in roots if hit.problem.id == "test-failed" and "cause" not in hit.values
+    ]
+    if silent:
+        hints = {
+            "bazel": "Read each failed shard's test.log, or rerun with --test_output=errors.",
+            "ctest": "Rerun with --output-on-failure, or read Testing/Temporary/LastTest.log.",
+        }
+        hint = hints.get(silent[0].tool, "Rerun them with their output shown.")
+        gaps.append(f"{where}the log does not say why the tests failed. {hint}")
+    return [re.sub(r"^[a-z](?=[a-z]* )", lambda letter: letter[0].upper(), gap) for gap in gaps]

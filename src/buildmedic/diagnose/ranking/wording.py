@@ -1,0 +1,151 @@
+"""Turn the chosen hits into findings, with their evidence and the catalog's advice."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from buildmedic.diagnose.advisers import Case
+from buildmedic.diagnose.findings import advised, make_finding, shortened, worded
+from buildmedic.diagnose.ranking import trail
+from buildmedic.diagnose.ranking.hits import Build, Hit
+from buildmedic.logs.facts import flag_facts
+from buildmedic.logs.lines import plain
+from buildmedic.logs.packages import package_facts
+from buildmedic.logs.test_output import TestEntry
+from buildmedic.model import Confidence, ContextLine, Evidence, Finding, Severity
+from buildmedic.model.findings import EVIDENCE_CHARS
+from buildmedic.model.scrubbing import scrub
+
+_MOST_EVIDENCE = 3
+_MOST_GROUPED = 200
+_MOST_RERUN = 8
+_CONTEXT, _CONTEXT_CHARS = 4, 240
+_SURENESS: tuple[Confidence, ...] = ("possible", "likely", "confirmed")
+
+
+def evidence_at(build: Build, index: int, focus: str = "", *, context: bool = False) -> Evidence:
+    """Of a line too long to quote, the part around the words that matter."""
+    line = build.lines[index]
+    text = line.text.strip()
+    if len(text) > EVIDENCE_CHARS:
+        text = " ".join(text.split())
+        at = max(0, plain(text).find(focus))
+        # Secrets are masked before the cut, which could leave half of one unrecognised.
+        before, after = scrub(text[max(0, at - 2000) : at]), scrub(text[at : at + 2000])
+        room = max(150, EVIDENCE_CHARS - len(after) - 3)
+        text = (before if len(before) <= room else "..." + before[-room:]) + after
+    text = shortened(scrub(text), EVIDENCE_CHARS)
+    around = range(max(0, index - _CONTEXT), min(len(build.lines), index + _CONTEXT + 1))
+    shown = (build.lines[at] for at in around if context)
+    lines = tuple(
+        ContextLine(n, shortened(scrub(t[:2000].rstrip()), _CONTEXT_CHARS)) for t, n, *_ in shown
+    )
+    return Evidence(text, line.number, line.column or None, build.source, lines)
+
+
+def finding_for(
+    build: Build, group: Sequence[Hit], severity: Severity, at_most: Confidence = "confirmed"
+) -> tuple[Finding, str]:
+    """The finding for hits with one cause, the best first, and the gap that it leaves, if any."""
+    hit, lines = group[0], build.lines
+    command = trail.failed_command(build, hit)
+    facts = {**build.facts, **flag_facts(command), **package_facts(lines, hit.line, build.facts)}
+    facts |= build.given
+    if rerun := _rerun([test for member in group for test in member.tests]):
+        facts["rerun"] = rerun
+    distinct = list({lines.plain[member.line]: member for member in reversed(group)}.values())
+    distinct = [hit, *sorted((m for m in distinct if m is not hit), key=lambda m: m.line)]
+    case = Case(
+        hit.problem.id,
+        hit.values,
+        facts,
+        tuple(lines.plain[member.line] for member in distinct[:_MOST_GROUPED]),
+        tuple(member.values for member in distinct[:_MOST_GROUPED]),
+        lines.nearby(hit.line),
+        lines.joined,
+        hit.rule.wording.confidence if hit.rule else None,
+    )
+    case = advised(case, build.catalog)
+    problem = build.catalog[case.problem]
+    finding = make_finding(
+        case.problem,
+        case.values,
+        evidence=_evidence(build, distinct),
+        facts=facts,
+        catalog=build.catalog,
+        severity=severity,
+        confidence=min(case.confidence or problem.confidence, at_most, key=_SURENESS.index),
+        trail=trail.trail(build, hit, command),
+        activity=trail.activity(build, hit, command),
+        command=command,
+        package=" ".join(filter(None, (facts.get("package"), facts.get("package_version")))),
+        attempt=build.label,
+        location=hit.location,
+        count=len(distinct),
+    )
+    if severity == "error" and hit.kind != "test":
+        from buildmedic.diagnose.advisers.wheels import with_wheel_advice
+
+        finding = with_wheel_advice(finding, facts)
+    build.facts |= {
+        name: value for name, value in facts.items() if name not in (*build.facts, "rerun")
+    }
+    return finding, worded(problem.gap, {**facts, **case.values})
+
+
+def _evidence(build: Build, hits: Sequence[Hit]) -> list[Evidence]:
+    places = [(hit.line, hit.rule.literal if hit.rule else "rror") for hit in hits]
+    places += [(test.line, "") for test in hits[0].tests if test.line != hits[0].line]
+    first = hits[0]
+    if build.lines.plain[first.line].endswith(":") and first.line + 1 < len(build.lines):
+        following = (
+            at
+            for at in range(first.line + 1, first.line + 3)
+            if any(build.lines.plain[at : at + 1])
+        )
+        places[1:1] = [(at, "") for at in following][:1]
+    return [
+        evidence_at(build, index, focus, context=not number)
+        for number, (index, focus) in enumerate(list(dict(places).items())[:_MOST_EVIDENCE])
+    ]
+
+
+def _rerun(tests: Sequence[TestEntry]) -> str:
+    runner = tests[0].result.runner if tests else ""
+    names = [t.result.name for t in tests if t.result.runner == runner and t.result.name[0] != "-"]
+    few = len(names) <= _MOST_RERUN
+    if runner == "ctest":
+        return "ctest --rerun-failed --output-on-failure"
+    if runner == "pytest":
+        whole = few and all("." in name.partition("::")[0] for name in names)
+        return shlex.join(["pytest", *names]) if whole else "pytest --last-failed"
+    programs = {
+        "bazel": ["bazel", "test", "--test_output=errors"],
+        "unittest": ["python", "-m", "unittest"],
+    }
+    if runner == "gtest":
+        return "TEST_PROGRAM " + shlex.quote("--gtest_filter=" + ":".join(names[:_MOST_RERUN]))
+    return shlex.join([*programs[runner], *names[: _MOST_RERUN * 4]]) if runner in programs else ""
+
+
+def folded(
+    build: Build, line: int, problem: str, reason: str, *, follows: bool, count: int = 1
+) -> Finding:
+    """An error that is not shown, with the reason as its why."""
+    evidence = evidence_at(build, line, "rror")
+    severity: Severity = "error" if follows else "note"
+    summary = shortened(evidence.text, 200)
+    return Finding(problem, severity, "likely", summary, (evidence,), why=reason, count=count)
+
+
+def because_of(suspect: Finding, cause: Finding) -> Finding:
+    """A skipped extension, with the failed probe or compile that made the build skip it."""
+    sure = cause.problem not in ("compile-error", "link-error", "build-error")
+    fixes = (*cause.fixes[:1], *suspect.fixes, *cause.fixes[1:]) if sure else suspect.fixes
+    return replace(
+        suspect,
+        evidence=(*suspect.evidence[:2], *cause.evidence[:1]),
+        why=f"{suspect.why} Before that: {cause.summary.rstrip('.')}.",
+        fixes=tuple(dict.fromkeys(fixes))[:3],
+        values={**cause.values, **suspect.values, "cause": cause.problem},
+    )

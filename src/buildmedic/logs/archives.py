@@ -1,0 +1,46 @@
+"""The members of a zip or tar file of logs, as streams. Nothing is extracted by its name."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+from buildmedic.model import BuildmedicError, InputError
+
+Member = tuple[str, int, IO[bytes]]
+
+
+@contextmanager
+def damage_reported(name: str) -> Iterator[None]:
+    """Each decompressor has error types of its own, and some modules may not be built."""
+    try:
+        yield
+    except BuildmedicError:
+        raise
+    except EOFError:
+        raise InputError(f"{name}: the compressed data is cut short") from None
+    except Exception as error:
+        raise InputError(f"{name}: cannot be unpacked: {error}") from None
+
+
+def zip_members(name: str, stream: IO[bytes]) -> Iterator[Member]:
+    import zipfile
+
+    # A zip's index is at its end, so a pipe or an inner archive has to be stored first.
+    with damage_reported(name), tempfile.SpooledTemporaryFile(8 << 20) as stored:
+        shutil.copyfileobj(stream, stored)
+        with zipfile.ZipFile(stored._file) as archive:
+            for entry in sorted(archive.infolist(), key=lambda e: ("/" in e.filename, e.filename)):
+                if not entry.is_dir() and not entry.filename.startswith("__MACOSX/"):
+                    with archive.open(entry) as member:
+                        yield entry.filename, entry.file_size, member
+
+
+def tar_members(name: str, stream: IO[bytes]) -> Iterator[Member]:
+    import tarfile
+
+    with damage_reported(name), tarfile.open(fileobj=stream, mode="r|") as archive:
+        for entry in archive:
+            if entry.isfile() and (member := archive.extractfile(entry)):
+                yield entry.name, entry.size, member

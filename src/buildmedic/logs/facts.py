@@ -1,0 +1,170 @@
+"""What a log says about itself: the platform, the tools and their versions, the flags.
+
+docs/catalog-guide.md lists the names. A fact that the log does not give is left out.
+"""
+
+import re
+from collections.abc import Iterable
+
+from buildmedic.logs.lines import Lines
+
+_VERSION = r"(\d+\.\d+(?:\.\d+)?)"
+_COMPILER = r"(?:^|[\s/-])(?:gcc|[gc]\+\+|cc|clang\+*|nvcc|hipcc|cl\.exe)(?:-\d+)?\"? "
+_NOTABLE_FLAG = r"(?<= )(?:-O[0-3s]|-g\d?|-fPIC|-flto\S*|-fopenmp|-Werror|-m(?:arch|cpu)=\S+|-D_GLIBCXX_USE_CXX11_ABI=\d)(?= |$)"
+
+# For each fact, its values with the literals that show them. The first value that shows wins.
+_SIGNS: dict[str, dict[str, tuple[str, ...]]] = {
+    "os": {
+        "windows": ("win-amd64", "win_amd64", "WinError", "Visual Studio", "Visual C++", "\\site-packages",
+                    ":\\Users\\", "cl.exe", "error LNK", "DLL load failed", ":/Users/", "MSVC "),
+        "macos": ("macosx", "/Users/", "apple-darwin", "-darwin", ".dylib", "/opt/homebrew", "AppleClang",
+                  "Xcode", "CommandLineTools", "mach-o"),
+        "linux": ("linux", "/usr/bin/", "/home/", "/usr/lib", ".so.", "/root/", "collect2"),
+    },
+    "distro": {
+        "alpine": ("alpine", "apk add", "musllinux", "linux-musl"),
+        "fedora": ("redhat-linux", "Red Hat", "/usr/lib64/python", "dnf install", "yum install", "/opt/rh/",
+                   "rpmbuild"),
+        "debian": ("dist-packages", "-linux-gnu-g", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
+                   "apt-get install", "Ubuntu", "(Debian ", "/lib/x86_64-linux-gnu/", "ubuntu-"),
+    },
+    "arch": {
+        "ppc64le": ("ppc64le", "powerpc64le", "R_PPC64"),
+        "armv7": ("armv7l", "gnueabihf", "R_ARM_"),
+        "aarch64": ("aarch64", "-arm64", "_arm64", "R_AARCH64"),
+        "x86_64": ("x86_64", "amd64", "R_X86_64"),
+    },
+    "installer": {
+        "uv": ("/uv/builds-v", "\\uv\\cache", "The build backend returned", "No solution found when",
+               "uv pip ", "uv sync", " environment at: "),
+        "poetry": ("poetry install", "not a problem with poetry"),
+        "pip": ("pip install", "Collecting ", "pip-build-env", "pip-install-", "Building wheel", "with pip."),
+        "conda": ("conda install", "conda env create", "Solving environment", "conda create"),
+    },
+    "builder": {
+        "bazel": ("Bazel server", "bazel build", "bazel test", "bazel-out", "Build did NOT complete"),
+        "meson": ("The Meson build system", "meson.build:", "meson setup"),
+        "cmake": ("CMakeFiles", "CMakeLists.txt", "CMake Error", "-- Configuring ", "compiler identification"),
+        "cargo": ("could not compile", "cargo build", "cargo rustc", "maturin"),
+        "setuptools": ("running build_ext", "running bdist_wheel", "running egg_info"),
+        "msbuild": ("error MSB", ".vcxproj"),
+        "ninja": ("ninja: ",),
+        "make": ("make: ", "make[1]: "),
+    },
+    "isolated": {"yes": ("pip-build-env-", "/builds-v0/", "\\builds-v0\\", "Installing build dependencies",
+                         "build-env-", "Creating isolated environment")},
+    "conda": {"yes": ("miniconda", "anaconda", "Anaconda", "miniforge", "mambaforge", "/opt/conda", "/conda/envs",
+                      "compiler_compat", "-conda-linux", "$BUILD_PREFIX", "micromamba")},
+    "container": {"yes": ("Dockerfile", "docker run", "] RUN ", " : RUN ", "failed to solve")},
+    "uses_torch": {"yes": ("/torch/", "\\torch\\", "TORCH_EXTENSION_NAME", "libtorch", "caffe2/")},
+}  # fmt: skip
+
+# For each fact, patterns with the literal that each needs. The first to match wins.
+_VERSIONS: dict[str, tuple[tuple[str, str], ...]] = {
+    "python": (
+        (r"\(python (\d\.\d+)\)", "(python "),
+        (r"Using C?Python (\d\.\d+)", "Python "),
+        (r"cpython-(\d)(\d+)", "cpython-"),
+        (r"(?:include|lib|lib64)/python(\d\.\d+)", "/python"),
+        (r"\b(?:temp|lib)\.\S{1,40}-([23]\.\d+)\b", "build"),
+        (r"-cp(3)(\d+)-cp3", "-cp3"),
+        (r"[\\/]Python(3)(\d+)[\\/]", "Python3"),
+    ),
+    "cuda": (
+        (r"CUDA compiler identification is NVIDIA (\d+\.\d+)", "identification is NVIDIA"),
+        (r"Cuda compilation tools, release (\d+\.\d+)", "Cuda compilation tools"),
+        (r"The detected CUDA version \((\d+\.\d+)", "The detected CUDA version"),
+        (r"Found CUDA\w*: .*version \"(\d+\.\d+)", "Found CUDA"),
+        (r"[/ ]cuda[-/](\d\d?\.\d)\b", "cuda"),
+        (r"CUDA[\\/]+v(\d+\.\d)", "CUDA"),
+    ),
+    "torch": (
+        (rf"torch\.__version__ = {_VERSION}", "torch.__version__"),
+        (rf"satisfied: torch\b(?!-)\S* in .*\({_VERSION}", "satisfied: torch"),
+        (rf"(?<![\w-])torch(?:-|==| \(){_VERSION}", "torch"),
+        (rf"PyTorch (?:version:? )?{_VERSION}(?!\))", "PyTorch "),
+    ),
+    "numpy": ((rf"(?<![\w-])numpy(?:-|==){_VERSION}", "numpy"),),
+    "cython": ((rf"(?<![\w-])[Cc]ython(?:-|==| version ){_VERSION}", "ython"),),
+    "setuptools": ((rf"(?<![\w-])setuptools(?:-|==){_VERSION}", "setuptools"),),
+    "cmake": (
+        (rf"(?:share/cmake-|cmake version |using CMake |\bcmake-(?=\d+\.\d+\.)){_VERSION}", "ake"),
+    ),
+    "pip_version": ((rf"(?:Using pip |using pip version |pip is available: ){_VERSION}", " pip "),),
+}
+_COMPILERS = (
+    (
+        r"(?:C|CXX) compiler identification is (GNU|Clang|AppleClang|MSVC) ([\d.]+)",
+        "identification is",
+    ),
+    (r"compiler for the host machine: .*?\((gcc|clang|msvc) ([\d.]+)", "for the host machine"),
+    (r"\b(gcc|clang) version ([\d.]+)", " version "),
+    (r"/(gcc)(?:-cross)?/[\w-]+-linux[\w-]*/(\d[\d.]*)/", "/gcc"),
+    (r"\\(MSVC)\\([\d.]+)", "MSVC"),
+    (r"\b(clang)\+*(?:-(\d+))?(?:: | -)", "clang"),
+    (r"\b(gcc|g\+\+)(?:-(\d+))?(?:: | -)", "g"),
+)
+_LONGEST_LINE = 20_000
+_LINES_TRIED = 300
+
+
+def read_facts(lines: Lines) -> dict[str, str]:
+    text, facts = lines.joined, {}
+    present = lines.present(
+        sign for values in _SIGNS.values() for signs in values.values() for sign in signs
+    )
+    for name, values in _SIGNS.items():
+        facts[name] = next(
+            (value for value, signs in values.items() if present.intersection(signs)), ""
+        )
+    if "site-packages/" in text and "/home/" in text and facts["os"] == "windows":
+        facts["os"] = "windows" if ":\\" in text else "linux"
+    if facts["os"] != "linux":
+        facts["distro"] = ""
+    for name, patterns in _VERSIONS.items():
+        found = _first(lines, patterns)
+        facts[name] = ".".join(found.groups()) if found else ""
+    if found := _first(lines, _COMPILERS):
+        names = {"gnu": "gcc", "g++": "gcc", "appleclang": "clang"}
+        facts["compiler"] = names.get(found[1].lower(), found[1].lower())
+        facts["compiler_version"] = found[2] or ""
+    facts["cuda_archs"] = _cuda_archs(lines)
+    compiles = [
+        index
+        for index in lines.find(" -c ", " /c ")[-20:]
+        if is_compile_command(lines.plain[index])
+    ]
+    facts |= flag_facts(lines.plain[compiles[-1]]) if compiles else {}
+    return {name: value for name, value in facts.items() if value}
+
+
+def is_compile_command(text: str) -> bool:
+    return bool(re.search(_COMPILER + r"[-/@\w.]", text[:1000])) and (" -" in text or " /" in text)
+
+
+def flag_facts(command: str) -> dict[str, str]:
+    """The last -std on a command line is the one that counts."""
+    standards = re.findall(r"[-/]std[=:]([\w+]+)", command)
+    flags = " ".join(dict.fromkeys(re.findall(_NOTABLE_FLAG, command)))
+    return {
+        name: value for name, value in (("std", "".join(standards[-1:])), ("flags", flags)) if value
+    }
+
+
+def _first(lines: Lines, patterns: Iterable[tuple[str, str]]) -> re.Match[str] | None:
+    for pattern, literal in patterns:
+        for index in lines.find(literal, most=_LINES_TRIED):
+            if found := re.search(pattern, lines.plain[index][:_LONGEST_LINE]):
+                return found
+    return None
+
+
+def _cuda_archs(lines: Lines) -> str:
+    archs: set[str] = set()
+    for index in lines.find(
+        "arch=compute_", "arch=sm_", "arch sm_", "architecture=", most=_LINES_TRIED
+    ):
+        archs.update(
+            re.findall(r"arch(?:itecture)?[= ](?:compute|sm)_(\d{2,3}[af]?)\b", lines.plain[index])
+        )
+    return " ".join(sorted(archs, key=lambda arch: (int(arch.rstrip("af")), arch)))

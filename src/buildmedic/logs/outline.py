@@ -1,0 +1,213 @@
+"""The nesting of a log: its builds, its CI steps and tasks, and the stretches that succeeded.
+
+Every marker is optional, since people paste fragments.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from buildmedic.logs.lines import Lines
+from buildmedic.logs.readers import Message
+
+
+class Attempt(NamedTuple):
+    lines: Lines
+    label: str
+
+
+class Step(NamedTuple):
+    """A CI step, Ansible task, Docker instruction, or command typed at a prompt."""
+
+    start: int
+    end: int
+    runner: Literal["ci", "ansible", "docker", "prompt"]
+    name: str
+    failed: bool
+    ignored: bool = False
+    folder: str = ""
+    """The last part of the working folder, where a prompt shows it."""
+
+    def holds(self, line: int) -> bool:
+        return self.start <= line < self.end
+
+
+class Success(NamedTuple):
+    """From the start of a tool's run to the line on which it says that it succeeded."""
+
+    start: int
+    line: int
+    tool: str
+
+
+_NEW_BUILD = (
+    r"^(?:Subject: )?(?:Build failed in Jenkins: (?P<job>.+ #\d+)|Started by (?:user|timer|upstream)"
+    r"|Current runner version: |Running with gitlab-runner )"
+)
+_PROMPT = (
+    r"^(?:\([\w.-]+\) ?)?(?:\[[\w.-]+@[\w.-]+ (?P<a>[^\]]+)\][$#]|[\w.-]+@[\w.-]+[: ](?P<b>\S*) ?[$#%]"
+    r"|(?:PS )?[A-Z]:\\(?P<c>[^>]*)>|\$) ?(?P<command>[\w./\\].*)"
+)
+_CI_STEP = (
+    r"^(?:##\[group\](?=Run )|##\[section\]Starting: |section_start:\d+:|(?=Post job cleanup))(.+)"
+)
+_DOCKER_STEP = r"^(?:\[[\w. -]*\d+/\d+\]|Step \d+/\d+ :) ((?:RUN|COPY|ADD) .+)"
+
+_PIP_STARTS = ("Collecting ", "Processing ", "Obtaining ", "Using pip ", "Building wheel")
+# Each tool's closing words, and the lines with which its run can begin.
+_SUCCESSES: tuple[tuple[str, str, tuple[str, ...], tuple[str, ...]], ...] = (
+    (
+        "pip",
+        r"^Successfully (?:installed|built) |^Created wheel for ",
+        ("Successfully installed ", "Successfully built ", "Created wheel for "),
+        (*_PIP_STARTS, "Looking in ", "WARNING: Retrying", "Requirement already", "* ", "running "),
+    ),
+    (
+        "uv",
+        r"^(?:Installed|Prepared|Audited) \d+ packages? in ",
+        (" package in ", " packages in "),
+        ("Resolved ", "Building ", "DEBUG "),
+    ),
+    (
+        "setuptools",
+        r"^Finished processing dependencies for |^adding '.*/RECORD'|^running install_egg_info"
+        r"|^copying build/lib.*\.(?:so|pyd) -> ",
+        ("Finished processing dep", "/RECORD'", "running install_egg_info", "copying build/lib"),
+        ("running ",),
+    ),
+    (
+        "configure",
+        r"^-- Configuring done|^config\.status: creating|^Build targets in project: ",
+        ("-- Configuring done", "config.status: creating", "Build targets in project"),
+        ("-- ", "checking ", "The Meson build system"),
+    ),
+    (
+        "bazel",
+        r"^INFO: Build completed successfully",
+        ("Build completed successfully",),
+        ("Starting local Bazel", "Loading:", "INFO: Analyzed", "INFO: Invocation ID"),
+    ),
+    (
+        "tests",
+        r"^100% tests passed|^(?:=+ )?\d+ passed(?!.*\d (?:failed|error))\b.* in [\d.]+s|^\[ PASSED \]"
+        r"|^Executed \d+ out of \d+ tests?: \d+ tests? pass(?:es)?\.|^OK(?: \(\w+=.*\))?$",
+        ("100% tests passed", " passed", "[ PASSED ]", "Executed ", "\nOK"),
+        (),
+    ),
+    (
+        "build",
+        r"^\[100%\] Built target |^Finished .* target\(s\) in |^Build succeeded\.|Built wheel for ",
+        ("[100%] Built target", "target(s) in ", "Build succeeded.", "Built wheel for "),
+        (),
+    ),
+    (
+        "job",
+        r"^Job succeeded|^Finished: SUCCESS|^Done\. Your build exited with 0|^TEST END: "
+        r"|^# (?:If you want to upload|Automatic uploading is disabled)|^Wrote: .*\.rpm"
+        r"|^(?:PLAY RECAP \*+ )?\S+ : ok=\d+ .*unreachable=0 failed=0|^(?:writing image|naming to) ",
+        (
+            "Job succeeded",
+            "Finished: SUCCESS",
+            "Your build exited with 0",
+            "TEST END: ",
+            "If you want to upload",
+            "Automatic uploading is disabled",
+            "Wrote: ",
+            "unreachable=0 failed=0",
+            "writing image ",
+            "naming to ",
+        ),
+        (),
+    ),
+)
+
+
+def attempts(lines: Lines) -> list[Attempt]:
+    """Split a mail archive, or several CI logs saved as one, into its builds."""
+    literals = ("Build failed in Jenkins", "Started by ", "Current runner version", "gitlab-runner")
+    heads: list[tuple[int, str]] = []
+    for index, found in lines.search(_NEW_BUILD, *literals):
+        if not heads or found["job"] or (index - heads[-1][0] > 8 and not heads[-1][1]):
+            heads.append((index, found["job"] or ""))
+    if len(heads) < 2:
+        return [Attempt(lines, heads[0][1] if heads else "")]
+    starts = [0, *(index for index, _ in heads[1:]), len(lines)]
+    return [
+        Attempt(lines.part(starts[number], starts[number + 1]), job or f"build {number + 1}")
+        for number, (_, job) in enumerate(heads)
+    ]
+
+
+def steps(lines: Lines, relays: Sequence[Message]) -> list[Step]:
+    return sorted([*_ci_steps(lines, relays), *_tasks(lines, relays), *_commands(lines, relays)])
+
+
+def _spans(starts: list[int], end: int) -> Iterator[tuple[int, int]]:
+    return zip(starts, [*starts[1:], end], strict=False)
+
+
+def _ci_steps(lines: Lines, relays: Sequence[Message]) -> Iterator[Step]:
+    heads = dict(
+        lines.search(_CI_STEP, "##[group]Run ", "##[section]", "section_start:", "Post job")
+    )
+    failures = [i for i in range(len(lines)) if lines[i].flagged]
+    failures += [relay.line for relay in relays if relay.tool == "ci"]
+    # GitLab reports the failure after its clean-up sections, far from the script that failed.
+    on_gitlab = any(found[0].startswith("section_start") for found in heads.values())
+    if not heads and not failures:
+        return
+    for start, end in _spans(sorted({0, *heads}), len(lines)):
+        name = heads[start][1].removeprefix("Run ") if start in heads else ""
+        failed = any(start <= line < end for line in failures)
+        if on_gitlab and name.startswith(("step_script", "build_script")):
+            failed = bool(failures)
+        yield Step(start, end, "ci", name, failed)
+
+
+def _tasks(lines: Lines, relays: Sequence[Message]) -> Iterator[Step]:
+    heads = dict(lines.search(r"^TASK \[(.*)\]|^PLAY RECAP", "TASK [", "PLAY RECAP"))
+    ignored = lines.find("...ignoring")
+    failures = [relay.line for relay in relays if relay.tool == "ansible"]
+    for start, end in _spans(sorted(heads), len(lines)):
+        if name := heads[start][1]:
+            failed = any(start <= line < end for line in failures)
+            yield Step(start, end, "ansible", name, failed, any(start <= i < end for i in ignored))
+
+
+def _commands(lines: Lines, relays: Sequence[Message]) -> Iterator[Step]:
+    failures = [relay.line for relay in relays]
+    instructions = dict(lines.search(_DOCKER_STEP, "] RUN ", "] COPY ", "] ADD ", " : RUN "))
+    prompts = dict(lines.search(_PROMPT, "$ ", "# ", " % ", ":\\"))
+    for start, end in _spans(sorted({*instructions, *prompts}), len(lines)):
+        failed = bisect_right(failures, end - 1) > bisect_right(failures, start)
+        if found := prompts.get(start):
+            folder = re.split(r"[/\\]", found["a"] or found["b"] or found["c"] or "")[-1]
+            yield Step(start, end, "prompt", found["command"], failed, folder=folder)
+        else:
+            yield Step(start, end, "docker", instructions[start][1], failed)
+
+
+def successes(lines: Lines, relays: Sequence[Message], in_steps: Sequence[Step]) -> list[Success]:
+    found = []
+    for tool, pattern, literals, openers in _SUCCESSES:
+        # A run cannot reach back over a step's start, or over an earlier run's failure.
+        barriers = sorted({step.start for step in in_steps} | {r.line for r in relays if _ends(r)})
+        previous: dict[int, int] = {}
+        for index, _ in lines.search(pattern, *literals):
+            margin = lines.indent(index)
+            floor = barriers[at - 1] + 1 if (at := bisect_right(barriers, index - 1)) else 0
+            floor = max([floor, *(line + 1 for inset, line in previous.items() if inset <= margin)])
+            opening = (
+                at
+                for at in range(floor, index)
+                if lines.plain[at].startswith(openers)
+                and (lines.indent(at) >= margin or tool != "pip")
+            )
+            found.append(Success(next(opening, index) if openers else index, index, tool))
+            previous[margin] = index
+    return sorted(found, key=lambda success: success.line)
+
+
+def _ends(relay: Message) -> bool:
+    return relay.tool in ("pip", "uv", "cmake", "bazel", "docker", "ci", "conda-build")

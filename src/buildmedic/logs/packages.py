@@ -1,0 +1,93 @@
+"""Which package was being built at a line, whose it is, and the command that builds it again."""
+
+import re
+import shlex
+
+from buildmedic.logs.lines import Lines
+from buildmedic.model import Facts
+
+_NAME = r"(?P<name>[A-Za-z0-9][\w.-]{0,80}?)"
+# These name the package before its build's output.
+_BEFORE = (
+    rf"^(?:Building (?:wheel|editable) for|Running setup\.py (?:install|bdist_wheel|develop) for) {_NAME}[ :]"
+    rf"|^(?:Collecting|(?:× |error: )Failed to (?:download and )?build '?) ?{_NAME.replace('name', 'other')}"
+    r"(?:\[.*?\])?(?:[=<>~!@' ]|$)"
+    r"|^(?P<local>(?:Processing|Obtaining) (?:[./]|file:|[a-zA-Z]:\\)(?!.*\.whl)|(?:× |error: )Failed to build '[/.])"
+    r"|^BUILD START: (?:\[')?(?P<conda>[\w.-]+?)-\d"
+)
+_BEFORE_LITERALS = (
+    "Building wheel for",
+    "Building editable for",
+    "Running setup.py ",
+    "Collecting ",
+    "Failed to build",
+    "Failed to download and build",
+    "Processing ",
+    "Obtaining ",
+    "BUILD START: ",
+)
+_AFTER = rf"(?:Failed building (?:wheel|editable) for |Could not build wheels for |Created wheel for ){_NAME}(?:[,: ]|$)"
+_SPELLINGS = r"[-_.]+"
+
+
+def package_facts(lines: Lines, line: int, facts: Facts) -> dict[str, str]:
+    name, local = _package_at(lines, line)
+    found = {"package": name, "package_version": _version(lines, name) if name else ""}
+    fetched = bool(name) and not local and _was_fetched(lines, name)
+    building = name or local or facts.get("builder")
+    if fetched or local or (building and "installer" not in facts):
+        found["audience"] = "user" if fetched else "developer"
+    if facts.get("installer") in ("pip", "uv") and (name or local):
+        pinned = f"{name}=={found['package_version']}" if found["package_version"] else name
+        words = ["uv"] * (facts["installer"] == "uv") + ["pip", "install"]
+        words += ["--no-build-isolation"] * ("uses_torch" in facts and "isolated" not in facts)
+        found["retry"] = shlex.join([*words, "." if local else pinned])
+    elif facts.get("builder") == "setuptools" and "uses_torch" in facts:
+        found["retry"] = "pip install --no-build-isolation ."
+    return {key: value for key, value in found.items() if value}
+
+
+def _package_at(lines: Lines, line: int) -> tuple[str, bool]:
+    marks = [mark for mark in lines.search(_BEFORE, *_BEFORE_LITERALS) if mark[0] <= line]
+    # With -v, pip shows the build's own dependencies being collected, indented.
+    while marks and _is_finished_download(lines, marks[-1][0], line):
+        marks.pop()
+    name = ""
+    if marks:
+        found = marks[-1][1]
+        name = found["name"] or found["other"] or found["conda"] or ""
+    if not name:
+        later = (found for at, found in lines.search(_AFTER, "wheel", "editable for") if at >= line)
+        name = next((found["name"] for found in later), "")
+    is_local = any(found["local"] for _, found in marks) or bool(
+        name and lines.find(f"{name} @ file:")
+    )
+    return name, is_local and not (name and _was_fetched(lines, name))
+
+
+def _is_finished_download(lines: Lines, index: int, line: int) -> bool:
+    """It came as a wheel, or its installation is over, so it is not what is being built."""
+    if not lines.plain[index].startswith("Collecting "):
+        return False
+    if any(".whl" in text for text in lines.plain[index + 1 : index + 3][:1]):
+        return True
+    return any(
+        index < at <= line and lines.indent(at) == lines.indent(index)
+        for at in lines.find("Successfully installed ")
+    )
+
+
+def _spelled(name: str) -> str:
+    return _SPELLINGS.join(map(re.escape, re.split(_SPELLINGS, name)))
+
+
+def _was_fetched(lines: Lines, name: str) -> bool:
+    pattern = rf"(?i)^(?:Collecting {_spelled(name)}(?![\w-])|.*(?:Failed to .*build|Building) '?{_spelled(name)}==)"
+    return any(lines.search(pattern, "Collecting ", "=="))
+
+
+def _version(lines: Lines, name: str) -> str:
+    number = r"(\d+(?:\.\d+)*(?:[ab]\d+|rc\d+|\.post\d+|\.dev\d+)?)"
+    pattern = rf"(?i)(?<![\w-]){_spelled(name)}(?:-{number}(?:\.tar|\.zip|-\w|$| )|=={number}(?![\d.]*\*))"
+    literals = (".tar", ".zip", "==", "filename=", "BUILD START", "Successfully installed")
+    return next((found[1] or found[2] for _, found in lines.search(pattern, *literals)), "")

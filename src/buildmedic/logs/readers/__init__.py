@@ -1,0 +1,26 @@
+"""Find errors by the shape of each tool's output, with no knowledge of what they mean."""
+
+from buildmedic.logs.lines import Lines
+from buildmedic.logs.readers import blocks, tracebacks
+from buildmedic.logs.readers.errors import ERRORS, LOOSE_ERRORS
+from buildmedic.logs.readers.message import Kind, Message, read_shapes
+from buildmedic.logs.readers.relays import RELAYS
+from buildmedic.logs.readers.voices import is_quotation
+
+__all__ = ["Kind", "Message", "read_messages"]
+
+
+def read_messages(lines: Lines) -> list[Message]:
+    """At most one message for a line, in the order of the lines."""
+    found: dict[int, Message] = {}
+    read_shapes(lines, RELAYS, found)
+    for message in tracebacks.read(lines):
+        relay = found.get(message.line)
+        found[message.line] = message._replace(kind="relay", tool=relay.tool) if relay else message
+    for message in blocks.read(lines):
+        found.setdefault(message.line, message)
+    read_shapes(lines, (*ERRORS, *LOOSE_ERRORS), found)
+    for index in range(len(lines)):
+        if lines[index].flagged and index not in found and lines.plain[index]:
+            found[index] = Message(index, index, index, "loose", "", lines.plain[index])
+    return [found[index] for index in sorted(found) if not is_quotation(lines, index)]

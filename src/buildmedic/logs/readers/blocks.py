@@ -1,0 +1,64 @@
+"""Errors that take several lines: those of CMake, rustc and gfortran."""
+
+import re
+from collections.abc import Iterator
+
+from buildmedic.logs.lines import Lines
+from buildmedic.logs.readers.message import Message, location_of
+
+_LONGEST_BLOCK = 400
+_ARROW = r"--> (?P<file>.+?):(?P<line>\d+):(?P<column>\d+)$"
+
+
+def read(lines: Lines) -> Iterator[Message]:
+    yield from _cmake(lines)
+    yield from _arrowed(lines)
+    yield from _gfortran(lines)
+
+
+def _cmake(lines: Lines) -> Iterator[Message]:
+    head = r"^CMake Error(?: (?:at|in) (?P<file>.+?)(?::(?P<line>\d+))?(?: \(\w+\))?)?:(?: (?P<text>.+))?$"
+    for index, found in lines.search(head, "CMake Error"):
+        place = location_of(found.groupdict())
+        if found["text"]:
+            yield Message(index, index, index, "configure", "cmake", found["text"], place)
+            continue
+        body = []
+        for at in range(index + 1, min(len(lines), index + _LONGEST_BLOCK)):
+            text = lines.plain[at]
+            # A paste may have lost the indentation; the first line is the message even then.
+            if text and body and lines.indent(at) <= lines.indent(index):
+                break
+            if text.startswith(("CMake Error", "Call Stack (", "-- Configuring inc")):
+                break
+            if re.search(r"\w", text):
+                body.append(at)
+        line, end = (body[0], body[-1]) if body else (index, index)
+        yield Message(line, index, end, "configure", "cmake", lines.plain[line], place)
+
+
+def _arrowed(lines: Lines) -> Iterator[Message]:
+    """rustc, and ruff after it, put the place on the line after the message."""
+    for index, found in lines.search(f"^{_ARROW}", "--> "):
+        if not index:
+            continue
+        above, place = lines.plain[index - 1], location_of(found.groupdict())
+        if error := re.match(r"error(?:\[\w+\])?: (.+)", above):
+            tool = "rustc" if found["file"].endswith(".rs") else "cargo"
+            yield Message(index - 1, index - 1, index, "compile", tool, error[1], place)
+        elif re.match(r"[A-Z]{1,4}\d{3,4} |invalid-syntax: ", above):
+            yield Message(index - 1, index - 1, index, "lint", "ruff", above, place)
+    for index, found in lines.search(r"^error\[E\d{4}\]: (.+)", "error[E"):
+        yield Message(index, index, index, "compile", "rustc", found[1])
+
+
+def _gfortran(lines: Lines) -> Iterator[Message]:
+    place = (
+        r"(?i)^(?P<file>\S+\.f(?:or|pp|77|90|95|03|08)?):(?P<line>\d+)[:.](?P<column>\d+)[\d-]*:$"
+    )
+    for index, found in lines.search(r"^(?:Fatal )?Error: (.+)", "Error: "):
+        for at in range(index - 1, max(-1, index - 12), -1):
+            if where := re.match(place, lines.plain[at]):
+                location = location_of(where.groupdict())
+                yield Message(index, at, index, "compile", "gfortran", found[1], location)
+                break

@@ -1,0 +1,64 @@
+"""From an input to logs: each a list of decoded lines."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from buildmedic.logs import encodings
+from buildmedic.logs.encodings import NotALog
+from buildmedic.logs.lines import Lines
+from buildmedic.logs.sieve import Sieve
+from buildmedic.logs.sources import Input, Progress, Source, sources
+from buildmedic.logs.unwrap import unwrap
+from buildmedic.model import InputError
+
+Triggers = Callable[[], Sequence[bytes]]
+
+
+class Log(NamedTuple):
+    name: str
+    lines: Lines
+    excerpt: bool
+    """It was long, so only the lines around its errors were kept."""
+    interrupted: bool
+
+
+def read_logs(given: Input, triggers: Triggers, progress: Progress | None = None) -> Iterator[Log]:
+    """The triggers are asked for only if a log turns out to be long."""
+    found = False
+    for source in sources(given, progress):
+        try:
+            log = read_log(source, Sieve(triggers))
+        except NotALog:
+            if source.named:
+                raise
+            continue
+        found = True
+        yield log
+        if log.interrupted:
+            return
+    if not found:
+        raise InputError(f"{getattr(given, 'name', given)}: holds no log")
+
+
+def read_log(source: Source, sieve: Sieve) -> Log:
+    head, decoder, started, interrupted = b"", None, False, False
+    try:
+        for chunk in source.chunks:
+            if not started:
+                head += chunk
+                if len(head) < encodings.SAMPLE:
+                    continue
+                decoder, chunk, started = encodings.transcoder(source.name, head), head, True
+            sieve.feed(decoder.decode(chunk).encode() if decoder else chunk)
+    except KeyboardInterrupt:
+        if not head:
+            raise
+        interrupted = True
+    if not started:
+        decoder = encodings.transcoder(source.name, head)
+        sieve.feed(decoder.decode(head).encode() if decoder else head)
+    pieces = [(encodings.decode(data), number, column) for data, number, column in sieve.finish()]
+    if not sieve.skipped_some and not pieces[0][0].strip("\ufeff\0 \t\r\n"):
+        raise NotALog(f"{source.name}: is empty")
+    lines = [line for piece in pieces for line in unwrap(*piece)]
+    return Log(source.name, Lines(lines), sieve.skipped_some, interrupted)

@@ -1,0 +1,22 @@
+"""Undo what saving, exporting and pasting did to a log.
+
+Decoration (colour, timestamps, quote marks, Docker's prefixes) is stripped. Encoding (JSON, HTML,
+a log flattened to one line) is decoded into lines that keep their place in the file. Wrapped
+lines are joined, under the number of the first.
+"""
+
+from buildmedic.logs.lines import Line
+from buildmedic.logs.unwrap import decoration, flattened, markup, rewrapped, strings
+
+
+def unwrap(text: str, number: int = 1, column: int = 0) -> list[Line]:
+    rows = text.replace("\0", "").replace("\ufeff", "").replace("\xa0", " ").split("\n")
+    lines = [Line(row.rstrip("\r"), at) for at, row in enumerate(rows, number)]
+    if column:
+        lines[0] = Line(lines[0].text, number, column + 1)
+    lines = strings.decode(decoration.split_overwritten(lines))
+    if markup.is_html(lines):
+        lines = strings.decode(markup.decode(lines))
+    lines = decoration.without_quote_marks(decoration.without_colour(lines))
+    lines = flattened.split(rewrapped.join_folded(lines))
+    return rewrapped.join_paragraphs(decoration.without_prefixes(lines))

@@ -1,0 +1,91 @@
+"""Strip what terminals, CI services, containers and mail programs put around a tool's line."""
+
+import re
+
+from buildmedic.logs.lines import Line
+from buildmedic.model.scrubbing import ESCAPE_SEQUENCE
+
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+TIMESTAMP = rf"\d{{4}}-\d\d-\d\dT{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?"
+_PREFIXES = (
+    rf"(?:[^\t]{{1,120}}\t[^\t]{{1,200}}\t)?{TIMESTAMP}(?: \d\d[OE][ +]| |$)",  # Actions, GitLab
+    rf"\[(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}Z?\](?: |$)",  # Jenkins
+    rf"{_CLOCK}(?: |$)",
+    r"#\d+ (?:\d+\.\d+(?: |$))?",  # BuildKit
+    r"\d+\.\d{1,3} (?!(?:[kKMG]i?B|sec)\b)",  # BuildKit's recap of the failed step
+    r"[A-Za-z][\w.-]{1,60} +\|(?: |$)",  # compose
+    r"\[(?:rank|default) ?\d+\]: ?",  # torchrun
+    r"\[\d+,\d+\]<std(?:out|err)>: ?",  # mpirun
+    r"\([\w ]{1,60} pid=\d+(?:, ip=[\d.]+)?\) ?",  # Ray and vLLM
+    rf"(?:ERROR|WARNING|INFO) \d\d-\d\d {_CLOCK} \[?[\w./]+:\d+\] ?",
+    r" {0,3}\d{1,4}: (?=.)",  # srun -l and ctest -V
+    r" {0,5}\d{1,3}>(?=\S|  )",  # MSBuild's project number
+    r"DEBUG util\.py:\d+: {1,2}",  # mock
+    r"(?:pip3?|python3?|uv|cmake)(?:\.exe)? : ",  # PowerShell's record of standard error
+    r" ?(?:│ )(?!exit code)",  # rattler-build and other boxes
+    r"remote: ",
+    r"\[(?:build|cmake|main|proc)\] ",  # VS Code
+)
+PREFIX = f"(?:{'|'.join(_PREFIXES)})+"
+_FLAG = r" *(?:##\[error\]|::error(?: [^:]{0,500})?::)"
+# Three marks also open a line of lld, or of Python's prompt.
+_QUOTE_MARKS = r"(?:(?!>>> (?:referenced|defined|did you|the vtable|import |from |print| {4}))> ?)+"
+_PROGRESS = r"\d%|\d/\d|^\s*[-\\|/]?\s*$|^travis_time:"
+
+
+def split_overwritten(lines: list[Line]) -> list[Line]:
+    """A carriage return overwrites a progress bar, but may also hide a message or end a line."""
+    result = []
+    for line in lines:
+        if "\r" not in line.text:
+            result.append(line)
+            continue
+        *earlier, last = re.finditer(r"[^\r]+|\r$", line.text)
+        kept = [part for part in earlier if "rror" in part[0] or not re.search(_PROGRESS, part[0])]
+        if kept:
+            result += [line.cut(part.start(), part[0]) for part in (*kept, last)]
+        else:
+            result.append(line.reworded(last[0]))
+    return result
+
+
+def without_colour(lines: list[Line]) -> list[Line]:
+    return [
+        line.reworded(_colourless(line.text)) if _coloured(line.text) else line for line in lines
+    ]
+
+
+def _coloured(text: str) -> bool:
+    return "\x1b" in text or "\b" in text or "[0m" in text or "[K" in text or "^[[" in text
+
+
+def _colourless(text: str) -> str:
+    text = re.sub(ESCAPE_SEQUENCE, "", text).replace("\b", "")
+    # Pasting drops the escape character, or draws it, and leaves the rest of the code.
+    return re.sub(
+        r"(?:\^\[|[␛←\ufffd])?\[(?:[0-9;]{1,12}m(?:\[K)?|m\[K)|(?:\^\[|␛)\[[mK]", "", text
+    )
+
+
+def without_quote_marks(lines: list[Line]) -> list[Line]:
+    return [_after(_QUOTE_MARKS, line) if line.text.startswith(">") else line for line in lines]
+
+
+def without_prefixes(lines: list[Line]) -> list[Line]:
+    prefix, result = re.compile(PREFIX).match, []
+    for line in lines:
+        if found := prefix(line.text):
+            line = _from(line, found.end())
+        if ("##[" in line.text or "::" in line.text) and (found := re.match(_FLAG, line.text)):
+            line = _from(line, found.end())._replace(flagged=True)
+        result.append(line)
+    return result
+
+
+def _after(pattern: str, line: Line) -> Line:
+    found = re.match(pattern, line.text)
+    return _from(line, found.end()) if found else line
+
+
+def _from(line: Line, start: int) -> Line:
+    return Line(line.text[start:], line.number, line.column and line.column + start, line.flagged)

@@ -1,0 +1,61 @@
+"""Decode a log that was saved from a web page."""
+
+import re
+
+from buildmedic.logs.lines import Line
+
+# Only these count as tags, since a log is full of <module>, <vector> and <stdin>.
+_INLINE = "a|b|i|em|strong|span|font|code|tt|kbd|samp|td|th|img|input|button|label|meta|link|small"
+_BLOCK = (
+    "br|p|div|pre|li|ul|ol|tr|table|tbody|thead|h[1-6]|hr|html|head|body|title|blockquote|details"
+    "|summary|section|article|nav|main|header|footer|textarea|!doctype"
+)
+_ATTRIBUTES = r"(?:\s[^<>]{0,4000})?/?>"
+_INLINE_TAG = rf"(?i)</?(?:{_INLINE}){_ATTRIBUTES}|<!--.{{0,2000}}?-->"
+_BLOCK_TAG = rf"(?i)</?(?:{_BLOCK}){_ATTRIBUTES}"
+_SIGN = (
+    r"(?i)</(?:p|pre|code|div|span|html)>|<(?:br ?/?|p|pre|html)>|<pre |&(?:quot|[lg]t|#39|#x27);"
+)
+
+
+def is_html(lines: list[Line]) -> bool:
+    return any(("<" in t or "&" in t) and re.search(_SIGN, t) for t, *_ in lines)
+
+
+def decode(lines: list[Line]) -> list[Line]:
+    result, hidden = [], False
+    for line in lines:
+        text = line.text
+        if hidden or "<s" in text:
+            text, hidden = _without_scripts(text, hidden)
+        tags = list(re.finditer(_BLOCK_TAG, text)) if "<" in text else []
+        starts = [0, *(tag.end() for tag in tags)]
+        ends = [*(tag.start() for tag in tags), len(text)]
+        parts = [(start, _text(text[start:end])) for start, end in zip(starts, ends, strict=True)]
+        parts = [part for part in parts if part[1].strip()]
+        if len(parts) > 1:
+            result += [line.cut(start, part) for start, part in parts]
+        else:
+            result.append(line.reworded(parts[0][1] if parts else ""))
+    return result
+
+
+def _without_scripts(text: str, hidden: bool) -> tuple[str, bool]:
+    """Blank out scripts and styles, keeping the columns."""
+    kept = []
+    for part in re.split(r"(</?(?:script|style)\b[^<>]{0,500}>)", text):
+        is_tag = bool(re.match(r"</?(?:script|style)\b", part))
+        hidden = not part.startswith("</") if is_tag else hidden
+        kept.append(" " * len(part) if hidden or is_tag else part)
+    return "".join(kept), hidden
+
+
+def _text(markup: str) -> str:
+    text = re.sub(_INLINE_TAG, "", markup) if "<" in markup else markup
+    if "&" not in text:
+        return text
+    from html import unescape
+
+    # Only with the semicolon: `&para` and `&reg` are also C.
+    text = re.sub(r"&#?\w{1,12};", lambda entity: unescape(entity[0]), text)
+    return text.replace("\xa0", " ").replace("\n", " ")

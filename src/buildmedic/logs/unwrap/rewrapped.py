@@ -1,0 +1,153 @@
+"""Join the lines that a terminal, a mail program, CMake or uv wrapped."""
+
+import re
+from collections.abc import Iterator
+
+from buildmedic.logs.lines import Line
+from buildmedic.logs.unwrap.decoration import PREFIX
+from buildmedic.logs.unwrap.line_starts import CERTAIN, USUAL
+
+_NARROWEST, _WIDEST_BY_WORD, _WIDEST = 40, 132, 320
+_CMAKE_WIDTH = 77
+
+
+def join_folded(lines: list[Line]) -> list[Line]:
+    """Each fenced block is judged apart, since the prose around it has a width of its own."""
+    result: list[Line] = []
+    start = 0
+    for index, line in enumerate(lines):
+        if line.text.startswith(("```", "~~~")) and not line.text.startswith("~~~~"):
+            result += [*_unfolded(lines[start:index]), line]
+            start = index + 1
+    return result + _unfolded(lines[start:])
+
+
+def _unfolded(lines: list[Line]) -> list[Line]:
+    # A word wrapper lets a word that is longer than the width stand out.
+    width = max((len(text) for text, *_ in lines if " " in text.strip()), default=0)
+    if not _NARROWEST <= width <= _WIDEST:
+        return lines
+    pairs = [
+        index
+        for index in range(len(lines) - 1)
+        if _is_full(lines[index].text, lines[index + 1].text, width)
+        and not _opens_a_line(lines[index + 1].text)
+    ]
+    exact = {index for index in pairs if _fills(lines[index].text, width)}
+    if len(exact) >= 2 and len(exact) * 2 > sum(len(lines[i].text) > width - 8 for i in pairs):
+        # Cut at a column. An editor may have trimmed the blank in the last one.
+        joints = {
+            index: "" if _fills(line.text, width) else " "
+            for index, line in enumerate(lines[:-1])
+            if index in exact
+            or (_fills(line.text, width) and _is_cut_short(line.text, lines[index + 1].text))
+            or (len(line.text) == width - 1 and not _opens_a_line(lines[index + 1].text))
+        }
+        return _joined(lines, joints)
+    pairs = [index for index in pairs if not lines[index + 1].text.startswith(("  ", "\t"))]
+    pairs = [index for index in pairs if not _is_ruled(lines[index].text)]
+    sure = [index for index in pairs if len(lines[index].text) > width - 12]
+    if width <= _WIDEST_BY_WORD and (len(sure) >= 2 or any(_breaks_off(lines[i]) for i in sure)):
+        return _joined(lines, dict.fromkeys(pairs, " "))
+    return lines
+
+
+def _fills(text: str, width: int) -> bool:
+    return width in (len(text), len(text.encode(errors="replace"))) and not _is_ruled(text)
+
+
+def _is_ruled(text: str) -> bool:
+    """A banner or a table row, which its tool padded to the width."""
+    return bool(re.search(r"(?:([-=*_!~])\1\1|%\]|\d sec|\ds|\|) ?$", text[-5:]))
+
+
+def _is_cut_short(text: str, following: str) -> bool:
+    """The rest of a line can look like a new one, as "error: ..." does after "a.c:1: "."""
+    return text.endswith((" ", ":", "/")) or bool(re.match(r"\S*:\d+:", following) and "/" in text)
+
+
+def _breaks_off(line: Line) -> bool:
+    return "rror" in line.text and not line.text.rstrip().endswith((".", ":", ")", "]", "'", "’"))
+
+
+def _is_full(text: str, following: str, width: int) -> bool:
+    word = following.split(None, 1)[:1]
+    return (
+        bool(text.strip() and word) and len(text.encode(errors="replace")) + len(word[0]) >= width
+    )
+
+
+def _opens_a_line(text: str) -> bool:
+    return bool(re.match(PREFIX, text) or re.match(rf"\s*(?:{CERTAIN}|{USUAL})", text))
+
+
+def _joined(lines: list[Line], joints: dict[int, str]) -> list[Line]:
+    """`joints` says what stands between a line and the next, for those that are to be one."""
+    result, parts = [], []
+    for index, line in enumerate(lines):
+        text = line.text.lstrip() if joints.get(index - 1) == " " else line.text
+        joint = joints.get(index)
+        parts.append(text.rstrip() + joint if joint else text)
+        if joint is None:
+            first = lines[index + 1 - len(parts)]
+            result.append(first if len(parts) == 1 else first.reworded("".join(parts)))
+            parts = []
+    return result
+
+
+def join_paragraphs(lines: list[Line]) -> list[Line]:
+    joints: dict[int, str] = {}
+    for index, line in enumerate(lines):
+        if "CMake " in line.text and re.match(r"\s*CMake (?:\w+ )?(?:Error|Warning)", line.text):
+            joints.update(dict.fromkeys(_cmake_joints(lines, index), " "))
+        elif line.text.startswith(("╰─▶", "× No solution"), _indent(line.text)):
+            joints.update(dict.fromkeys(_box_joints(lines, index), " "))
+    return _joined(lines, joints) if joints else lines
+
+
+def _indent(text: str) -> int:
+    return len(text) - len(text.lstrip())
+
+
+def _block(lines: list[Line], head: int) -> range:
+    """The lines after a head that are indented beyond it."""
+    margin, end = _indent(lines[head].text), head + 1
+    while end < len(lines) and (not lines[end].text.strip() or _indent(lines[end].text) > margin):
+        if re.match(r"\s*(?:CMake (?:Error|Warning)|╰─▶)", lines[end].text):
+            break
+        end += 1
+    return range(head + 1, end)
+
+
+def _cmake_joints(lines: list[Line], head: int) -> Iterator[int]:
+    """CMake wraps a message's paragraphs, and sets a name off between blank lines."""
+    margin, block = _indent(lines[head].text), _block(lines, head)
+    texts = {index: lines[index].text[margin:].rstrip() for index in block}
+    for index in block[:-1]:
+        text, following = texts[index], texts[index + 1]
+        if _indent(text) == _indent(following) == 2 and _is_full(text, following, _CMAKE_WIDTH - 2):
+            if not (
+                re.match(r"\s*(?:#\$|\S+:\d+:|nvcc |ptxas )", following) and "rror" not in text
+            ):
+                yield index
+        elif _indent(text) == 2 and not following and re.search(r"[a-z]$", text):
+            name, gap, rest = (texts.get(index + step, "?") for step in (2, 3, 4))
+            if _indent(name) > 2 and not gap and re.match(r"  [a-z]", rest):
+                yield from range(index, index + 4)
+
+
+def _box_joints(lines: list[Line], head: int) -> Iterator[int]:
+    """uv draws a failed build's output in a box, and wraps it to the terminal."""
+    block = _block(lines, head)
+    indexes = range(head, block.stop)
+    width = max((len(t) for i in indexes if " " in (t := lines[i].text).strip()), default=0)
+    if not _NARROWEST <= width <= _WIDEST:
+        return
+    for index in indexes[:-1]:
+        following = lines[index + 1].text
+        if (
+            _is_full(lines[index].text, following, width - 1)
+            and _indent(following) == _indent(lines[head].text) + 4
+            and not _opens_a_line(following)
+        ):
+            yield index
