@@ -11,11 +11,13 @@ from buildmedic.model import BuildmedicError, Evidence, Finding, Fix, InputError
 
 if TYPE_CHECKING:
     from buildmedic.diagnose.explain import explain as explain
+    from buildmedic.diagnose.problems import problems as problems
 
 __version__ = "0.1.0"
 
 _COMMANDS = {
     "explain": "buildmedic.diagnose.explain",
+    "problems": "buildmedic.diagnose.problems",
 }
 
 __all__ = [
