@@ -1,0 +1,104 @@
+"""What the machine says of one finding, and the finding as it then stands."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from buildmedic.diagnose.commands import command_for
+from buildmedic.diagnose.findings import shortened
+from buildmedic.diagnose.providing import provision
+from buildmedic.model import Confidence, Evidence, Facts, Finding, Fix, Step
+from buildmedic.model.findings import EVIDENCE_CHARS
+
+SOURCE = "this machine"
+ELSEWHERE = "so the log is from another machine or environment, or the fault is mended"
+
+_MOST_FIXES = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    verdict: Literal["confirmed", "narrowed", "contradicted", "noted"]
+    seen: str
+    """What was found here, as a clause."""
+    summary: str = ""
+    """A better headline, if there is one."""
+    fixes: tuple[Fix, ...] = ()
+    """They go before the log's."""
+    settles: tuple[str, ...] = ()
+    """Actions and variables that the log's fixes could only guess at. Such fixes are dropped."""
+    why: str = ""
+    confidence: Confidence | None = None
+
+
+def machine_evidence(text: str) -> Evidence:
+    return Evidence(shortened(text, EVIDENCE_CHARS), source=SOURCE)
+
+
+def applied(finding: Finding, outcome: Outcome) -> Finding:
+    summary, older = outcome.summary or finding.summary, finding.fixes
+    if outcome.verdict == "contradicted":
+        summary = outcome.summary or f"{finding.summary}, but not on this machine as it is now"
+        # They may still serve on the machine that wrote the log, but must not be applied here.
+        older = tuple(
+            Fix(f"Where the log was written: {fix.summary}", fix.command) for fix in older[:2]
+        )
+    older = tuple(
+        fix
+        for fix in older
+        if not any({step.action, step.name} & set(outcome.settles) for step in fix.steps)
+    )
+    fixes: dict[object, Fix] = {}
+    for fix in (*outcome.fixes, *older):
+        fixes.setdefault(fix.steps or fix.summary, fix)
+    seen = machine_evidence(f"on this machine: {outcome.seen}")
+    return replace(
+        finding,
+        summary=summary,
+        why=outcome.why or finding.why,
+        confidence=outcome.confidence or finding.confidence,
+        evidence=(*finding.evidence[:1], seen, *finding.evidence[1:]),
+        fixes=tuple(fixes.values())[:_MOST_FIXES],
+        values={**finding.values, "here": outcome.verdict},
+    )
+
+
+def for_this_distribution(finding: Finding, logged: Facts, here: Facts) -> Finding:
+    """A log seldom says which distribution it is from, so its fixes name a package for each."""
+
+    def reworded(fix: Fix) -> Fix:
+        for step in (step for step in fix.steps if step.action == "provide"):
+            old, new = (provision(step.name, step.value, facts) for facts in (logged, here))
+            if old and new and old != new:
+                summary = fix.summary.replace(old.text, new.text)
+                fix = replace(fix, summary=summary, command=command_for(fix.steps, here))
+        return fix
+
+    return replace(finding, fixes=tuple(map(reworded, finding.fixes)))
+
+
+def contradicted(seen: str, summary: str = "", *, facts: Facts) -> Outcome:
+    again = "Build again from this shell; if it fails the same way, discard the old build folder"
+    return Outcome(
+        "contradicted",
+        f"{seen}, {ELSEWHERE}",
+        summary,
+        (Fix(again, command_for([Step("retry")], facts)),),
+    )
+
+
+def listed(items: Iterable[object], most: int = 4) -> str:
+    """`a, b and c`, or `a, b and 5 more`."""
+    words = list(dict.fromkeys(map(str, items)))
+    if len(words) > most:
+        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def said_in(finding: Finding) -> str:
+    """The log's own words for a finding."""
+    return "\n".join(e.text for e in finding.evidence if e.source != SOURCE)
+
+
+def size(count: int) -> str:
+    return f"{count / (1 << 30):.1f} GiB" if count >= 1 << 30 else f"{count >> 20} MiB"
