@@ -44,7 +44,7 @@ def unsupported(case: Case) -> Case:
         toolkit = None  # The log's version is not that of the nvcc that ran.
         case = case.with_confidence("likely")
     dropped = _dropped_in(number)
-    if dropped and (toolkit is None or not knowing or _later(toolkit, knowing[-1])):
+    if dropped and (not _later(dropped, toolkit) if toolkit else _may_have_dropped(case, dropped)):
         rejecting = toolkit or dropped
         case = case.with_values(
             direction="old",
@@ -53,7 +53,7 @@ def unsupported(case: Case) -> Case:
             last=f"{knowing[-1].version} or earlier" if knowing else "8",
             instead=f"sm_{max(75, rejecting.architectures[0])}",
         )
-        usable = [one for one in _asked(case) if _number(one) in rejecting.architectures]
+        usable = [one for one in _asked(case) if not _gone_by(one, rejecting)]
     else:
         usable = [one for one in _asked(case) if _builds(one, toolkit, number)]
         below = _plain_target_below(number, toolkit)
@@ -147,6 +147,19 @@ def _dropped_in(number: int) -> cuda.CudaRelease | None:
     if not knowing:
         return releases[0] if number < releases[0].architectures[0] else None
     return next((one for one in releases if _later(one, knowing[-1])), None)
+
+
+def _gone_by(target: str, release: cuda.CudaRelease) -> bool:
+    dropped = _dropped_in(_number(target))
+    return dropped is not None and not _later(dropped, release)
+
+
+def _may_have_dropped(case: Case, dropping: cuda.CudaRelease) -> bool:
+    """nvcc stops at the first target that it lacks, so it still had those before it."""
+    in_order = _TARGET.findall(case.nearby)
+    sm = case.values["sm"]
+    accepted = in_order[: in_order.index(sm)] if sm in in_order else []
+    return not any(_gone_by(one, dropping) for one in accepted)
 
 
 def _builds(target: str, toolkit: cuda.CudaRelease | None, rejected: int) -> bool:
