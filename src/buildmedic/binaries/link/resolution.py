@@ -1,0 +1,360 @@
+"""Walk a link line from left to right as the linker does, and record what enters the link.
+
+An archive gives up only the members that define something undefined at that moment, and is never
+looked at again unless it is in a group. That one rule is behind most link-order and duplicate errors.
+"""
+
+import os
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
+
+from buildmedic.binaries.architectures import Architecture
+from buildmedic.binaries.archive import Archive
+from buildmedic.binaries.elf import ElfFile
+from buildmedic.binaries.elf_dynamic import Dynamic
+from buildmedic.binaries.elf_symbols import (
+    COMMON,
+    STB_LOCAL,
+    STT_FUNC,
+    STT_IFUNC,
+    Symbol,
+    read_groups,
+    read_symbols,
+)
+from buildmedic.binaries.extent import BinaryError, Extent
+from buildmedic.binaries.formats import DESCRIPTIONS, format_of
+from buildmedic.binaries.link.inputs import (
+    LinkObject,
+    ObjectTables,
+    Pull,
+    SharedLibrary,
+    StaticLibrary,
+    index_of,
+    static_library,
+)
+from buildmedic.binaries.link.line import Group, LinkLine, Operand
+from buildmedic.binaries.link.pic import suspect_relocations
+from buildmedic.binaries.link.scripts import read_script
+from buildmedic.binaries.link.search import find_library, find_script_input
+from buildmedic.binaries.link.symbols import State, SymbolTable
+from buildmedic.binaries.link.words import read_text
+
+_DEEPEST_SCRIPT = 16
+
+Reason = Literal["no-library", "no-file", "damaged", "foreign", "no-index", "not-static"]
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """An input that the linker cannot use."""
+
+    kind: Reason
+    name: str
+    detail: str = ""
+
+
+@dataclass(slots=True)
+class Resolution:
+    line: LinkLine
+    table: SymbolTable
+    architecture: Architecture | None
+    objects: list[LinkObject] = field(default_factory=list)
+    archives: list[StaticLibrary] = field(default_factory=list)
+    shared: list[SharedLibrary] = field(default_factory=list)
+    dropped: list[SharedLibrary] = field(default_factory=list)
+    """By --as-needed."""
+    refusals: list[Refusal] = field(default_factory=list)
+    unmodelled: list[str] = field(default_factory=list)
+    """Why some symbols or sections are unknown."""
+    lto_objects: list[str] = field(default_factory=list)
+    """Those whose code the linker will generate."""
+    placed_last: list[str] = field(default_factory=list)
+    scripted_layout: bool = False
+
+    @property
+    def libraries(self) -> list[StaticLibrary | SharedLibrary]:
+        return [*self.archives, *self.shared, *self.dropped]
+
+    @property
+    def complete(self) -> bool:
+        return not (self.refusals or self.unmodelled or self.lto_objects)
+
+
+def resolve(line: LinkLine) -> Resolution:
+    walk = _Walk(line)
+    for name in line.defined:
+        walk.table.provide(name)
+    for name in (*line.wanted, *line.required, *[line.entry] * (line.product == "executable")):
+        walk.table.want(name)
+    for item in line.inputs.items:
+        walk.visit(item)
+    walk.result.refusals = list(dict.fromkeys(walk.result.refusals))
+    return walk.result
+
+
+class _Walk:
+    def __init__(self, line: LinkLine) -> None:
+        self.line = line
+        self.table = SymbolTable(line.wrapped)
+        self.result = Resolution(line, self.table, line.architecture)
+        self.result.unmodelled += line.unmodelled
+        self._folders = [*line.folders, *line.system_folders]
+        self._signatures: set[str] = set()
+        self._searchable: list[StaticLibrary | SharedLibrary] = []
+        self._archives: dict[str, StaticLibrary] = {}
+        self._offers: dict[str, tuple[StaticLibrary, int]] = {}
+        self._settled = 0
+        self._scripts: list[str] = []
+        self._position = 0
+
+    def visit(self, item: Operand | Group) -> None:
+        self._position += 1
+        try:
+            if isinstance(item, Operand):
+                self._open(item)
+            elif item.as_archive:
+                self._add_archive(self._library_of_objects(item))
+            else:
+                self._visit_group(item)
+        except BinaryError as error:
+            self._refuse("damaged", error.name, error.reason)
+        if not self.line.order_matters:
+            self._pull_from_earlier_archives()
+
+    def _refuse(self, kind: Reason, name: str, detail: str = "") -> None:
+        self.result.refusals.append(Refusal(kind, name, detail))
+
+    def _visit_group(self, group: Group) -> None:
+        first, needs = len(self._searchable), len(self.table.newly_undefined)
+        for item in group.items:
+            self.visit(item)
+        while needs != len(self.table.newly_undefined):
+            needs = len(self.table.newly_undefined)
+            for library in self._searchable[first:]:
+                if isinstance(library, StaticLibrary):
+                    self._search(library)
+                elif library in self.result.dropped and self._is_needed(library):
+                    self._keep(library)
+
+    def _open(self, operand: Operand) -> None:
+        if operand.kind == "data":
+            stem = "".join(c if c.isascii() and c.isalnum() else "_" for c in operand.name)
+            for end in ("start", "end", "size"):
+                self.table.provide(f"_binary_{stem}_{end}")
+            return
+        if not (name := self._locate(operand)):
+            return
+        extent = Extent.of_file(self.line.path(name), name)
+        match kind := format_of(extent):
+            case "elf" if (elf := ElfFile(extent.buffered())).kind == "object":
+                self._add_object(elf, LinkObject(extent, operand.implicit, self._position))
+            case "elf":
+                self._add_shared(ElfFile(extent), operand)
+            case "archive":
+                self._add_archive(self._read_archive(extent, operand))
+            case "bitcode":
+                self.result.lto_objects.append(name)
+            case "empty" if operand.kind == "file" and name.endswith((".o", ".obj")):
+                # ld takes it for an empty script, and then misses all that it should define.
+                self._refuse("damaged", name, "is empty")
+            case "text" | "empty":
+                self._run_script(extent, operand)
+            case _:
+                self._refuse("damaged", name, f"is {DESCRIPTIONS[kind]}")
+
+    def _locate(self, operand: Operand) -> str | None:
+        line = self.line
+        if operand.kind == "library":
+            found, foreign = find_library(line, operand, self._folders, self.result.architecture)
+            if found:
+                return found
+            if operand.implicit:
+                self.result.unmodelled.append(f"the compiler's {operand.spelling} was not found")
+            elif foreign:
+                self._refuse("foreign", *foreign)
+            else:
+                self._refuse("no-library", operand.name, "static" if operand.static else "")
+            return None
+        name: str | None = operand.name
+        if self._scripts or operand.kind == "script":
+            name = find_script_input(line, operand.name, self._scripts[-1:], self._folders)
+        if name and os.path.exists(line.path(name)):
+            return name
+        self._refuse("no-file", operand.name, "".join(self._scripts[-1:]))
+        return None
+
+    def _run_script(self, extent: Extent, operand: Operand) -> None:
+        script = read_script(read_text(extent.path, extent.name), operand)
+        if script is None and operand.kind != "script":
+            raise BinaryError(extent.name, "is text, and neither an object nor a linker script")
+        if extent.name in self._scripts or len(self._scripts) > _DEEPEST_SCRIPT:
+            raise BinaryError(extent.name, "is a linker script that includes itself")
+        # Given with -T, anything but an INSERT script replaces the linker's own.
+        if (
+            not script
+            or not script.complete
+            or (operand.kind == "script" and not script.placed_last)
+        ):
+            self.result.unmodelled.append(f"{extent.name} is a full linker script")
+            self.result.scripted_layout = True
+        if script:
+            self.result.placed_last += script.placed_last
+            self._folders += script.folders
+            for name in script.wanted:
+                self.table.want(name)
+            self._scripts.append(extent.name)
+            for item in script.inputs.items:
+                self.visit(item)
+            self._scripts.pop()
+
+    def _fits(self, elf: ElfFile) -> bool:
+        self.result.architecture = self.result.architecture or elf.architecture
+        if elf.architecture != self.result.architecture:
+            self._refuse("foreign", elf.name, elf.architecture.name)
+        return elf.architecture == self.result.architecture
+
+    def _add_object(self, elf: ElfFile, owner: LinkObject) -> bool:
+        """False if its symbols could not be added."""
+        if not self._fits(elf):
+            return False
+        symbols = read_symbols(elf)
+        if any(section.name.startswith(".gnu.lto_") for section in elf.sections):
+            self.result.lto_objects.append(owner.name)
+            if any(symbol.name == "__gnu_lto_slim" for symbol in symbols):
+                return False
+        owner.discarded = self._repeated_sections(elf, symbols)
+        tables = ObjectTables(elf, symbols, owner.discarded)
+        owner.size = sum(section.size for _, section in tables.loaded_sections())
+        if self.line.product == "shared" or (self.line.product == "executable" and self.line.pie):
+            owner.suspects = suspect_relocations(tables)
+        self.result.objects.append(owner)
+        self.table.add_object(owner, symbols)
+        return True
+
+    def _repeated_sections(self, elf: ElfFile, symbols: list[Symbol]) -> frozenset[int]:
+        groups = [(group.signature, group.sections) for group in read_groups(elf, symbols)]
+        groups += [
+            (section.name, (index,))
+            for index, section in enumerate(elf.sections)
+            if section.name.startswith(".gnu.linkonce.")
+        ]
+        repeated: list[int] = []
+        for signature, sections in groups:
+            if signature in self._signatures:
+                repeated += sections
+            self._signatures.add(signature)
+        return frozenset(repeated)
+
+    def _add_shared(self, elf: ElfFile, operand: Operand) -> None:
+        if not self._fits(elf):
+            return
+        library = SharedLibrary(elf.name, elf.extent.path, operand, Dynamic(elf), self._position)
+        if elf.kind != "shared" or library.dynamic.pie:
+            raise BinaryError(elf.name, "is a program, which cannot be an input of a link")
+        if operand.static or self.line.product == "relocatable":
+            self._refuse("not-static", elf.name)
+        elif all(library.soname != kept.soname for kept in self.result.shared):
+            self._searchable.append(library)
+            self.result.dropped.append(library)
+            if self._is_needed(library):
+                self._keep(library)
+
+    def _is_needed(self, library: SharedLibrary) -> bool:
+        # Only GNU ld forgets the symbols of a library that nothing needed when it came.
+        if not library.operand.as_needed or self.line.linker != "bfd":
+            return True
+        listed = any(library.soname in kept.dynamic.needed for kept in self.result.shared)
+        return self.table.needs(library, for_shared_libraries=not listed)
+
+    def _keep(self, library: SharedLibrary) -> None:
+        self.result.dropped = [d for d in self.result.dropped if d.soname != library.soname]
+        self.result.shared.append(library)
+        self.table.add_shared(library)
+
+    def _read_archive(self, extent: Extent, operand: Operand) -> StaticLibrary:
+        if extent.path not in self._archives:
+            archive = Archive(extent)
+            searched = self.line.order_matters and not operand.whole_archive
+            if searched and archive.members and archive.index is None:
+                self._refuse("no-index", extent.name)
+            self._archives[extent.path] = static_library(archive, operand)
+        return replace(self._archives[extent.path], operand=operand, pulled=set())
+
+    def _library_of_objects(self, group: Group) -> StaticLibrary:
+        names = [self._locate(item) for item in group.items if isinstance(item, Operand)]
+        members = [partial(Extent.of_file, self.line.path(n), n) for n in names if n]
+        name = f"--start-lib {next(filter(None, names), '')}"
+        return StaticLibrary(name, name, Operand(name), members, index_of(members))
+
+    def _add_archive(self, library: StaticLibrary) -> None:
+        library.position = self._position
+        self.result.archives.append(library)
+        if library.operand.whole_archive:
+            for number in range(len(library.members)):
+                self._pull(library, number, None)
+            return
+        self._searchable.append(library)
+        self._search(library)
+        if not self.line.order_matters:
+            for name, number in library.index:
+                self._offers.setdefault(name, (library, number))
+
+    def _search(self, library: StaticLibrary) -> None:
+        entries, needs = self.table.entries, -1
+        while needs != len(self.table.newly_undefined):
+            needs = len(self.table.newly_undefined)
+            for name, number in library.index:
+                entry = entries.get(name.partition("@@")[0])
+                if entry is None or number in library.pulled:
+                    continue
+                if entry.state is State.UNDEFINED or (
+                    entry.state is State.COMMON
+                    and self.line.linker == "bfd"
+                    and _initialises(library.members[number](), name)
+                ):
+                    self._pull(library, number, name.partition("@@")[0])
+
+    def _pull_from_earlier_archives(self) -> None:
+        while self._settled < len(self.table.newly_undefined):
+            name = self.table.newly_undefined[self._settled]
+            self._settled += 1
+            if name in self._offers and self.table.state(name) is State.UNDEFINED:
+                library, number = self._offers[name]
+                if number not in library.pulled:
+                    self._pull(library, number, name)
+
+    def _pull(self, library: StaticLibrary, number: int, symbol: str | None) -> None:
+        library.pulled.add(number)
+        pull = None
+        if symbol is not None:
+            entry = self.table.entries[symbol]
+            referrer = next(iter(entry.referrers), None) or entry.shared_referrer or entry.owner
+            pull = Pull(symbol, referrer)
+        added = False
+        try:
+            extent = library.members[number]()
+            owner = LinkObject(extent, library.operand.implicit, self._position, library, pull)
+            if format_of(content := extent.buffered()) == "bitcode":
+                self.result.lto_objects.append(extent.name)
+            else:
+                added = self._add_object(ElfFile(content), owner)
+        except BinaryError as error:
+            self._refuse("damaged", error.name, error.reason)
+        if not added:
+            for name in (name for name, member in library.index if member == number):
+                self.table.provide(name)
+
+
+def _initialises(member: Extent, name: str) -> bool:
+    """GNU ld replaces a common symbol with a member's variable, but not with a function."""
+    if format_of(member) != "elf":
+        return False
+    return any(
+        symbol.name == name
+        and symbol.section not in (0, COMMON)
+        and symbol.binding != STB_LOCAL
+        and not symbol.weak
+        and symbol.type not in (STT_FUNC, STT_IFUNC)
+        for symbol in read_symbols(ElfFile(member.buffered()))
+    )

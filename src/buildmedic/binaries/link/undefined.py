@@ -1,0 +1,110 @@
+"""The references that nothing in a link satisfies.
+
+An undefined symbol counts only if a relocation in a surviving section uses it. A program must resolve
+them all, those of its shared libraries too; a shared library leaves them to the loader.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from buildmedic.binaries.elf_symbols import STB_LOCAL
+from buildmedic.binaries.link.inputs import LinkObject, SharedLibrary
+from buildmedic.binaries.link.product import Product, made_by_linker
+from buildmedic.binaries.link.search import Indirect
+from buildmedic.binaries.link.symbols import IN_OBJECTS, UNRESOLVED, State
+
+
+@dataclass(frozen=True, slots=True)
+class Undefined:
+    name: str
+    referrers: tuple[LinkObject | SharedLibrary, ...]
+    """Empty when the command line requires it."""
+    fatal: bool
+    """False if the linker lets it through."""
+
+
+def undefined_symbols(product: Product, indirect: list[Indirect]) -> list[Undefined]:
+    line = product.line
+    if line.product == "relocatable":
+        return []
+    found = [*_from_objects(product), *_from_shared_libraries(product, indirect)]
+    found += [Undefined(n, (), True) for n in line.required if product.table.state(n) in UNRESOLVED]
+    return [symbol for symbol in found if symbol.name not in line.ignored]
+
+
+def _from_objects(product: Product) -> Iterator[Undefined]:
+    line, table = product.line, product.table
+    fails = line.undefined_in_objects_fails
+    fails = line.product == "executable" if fails is None else fails
+    fails = fails and "warn-unresolved-symbols" not in line.switches
+    candidates = {
+        name: entry
+        for name, entry in table.entries.items()
+        if entry.state is State.UNDEFINED and not _supplied(product, name)
+    }
+    # A weak reference fails too, once another reference has made the symbol strongly undefined.
+    weak_only = {name for name, entry in candidates.items() if not entry.referrers}
+    users: dict[str, list[LinkObject]] = {}
+    strong = {owner for entry in candidates.values() for owner in entry.referrers}
+    for owners in (strong, set(product.resolution.objects) - strong):
+        if not candidates.keys() - users.keys() - weak_only:
+            break
+        for owner in filter(owners.__contains__, product.resolution.objects):
+            for name in _names_used(product, owner):
+                if name in candidates and name not in weak_only:
+                    users.setdefault(name, []).append(owner)
+    for name, referrers in users.items():
+        yield Undefined(name, tuple(referrers), fails or bool(candidates[name].visibility))
+
+
+def _names_used(product: Product, owner: LinkObject) -> Iterator[str]:
+    tables = owner.reopen()
+    live = product.live_relocations(owner, tables)
+    numbers = dict.fromkeys(entry.symbol for _, _, relocations in live for entry in relocations)
+    for symbol in map(tables.symbols.__getitem__, numbers):
+        if symbol.binding != STB_LOCAL:
+            yield product.table.name_of(symbol)
+
+
+def _supplied(product: Product, name: str) -> bool:
+    """By the linker itself, or by a shared library under the version that the name spells out."""
+    # In a program the linker rewrites thread-local accesses so that they make no call.
+    if made_by_linker(name) or (name == "__tls_get_addr" and product.line.product == "executable"):
+        return True
+    if name.startswith(("__start_", "__stop_")):
+        section = name.split("_", 3)[3]
+        return any(owner.reopen().elf.section(section) for owner in product.resolution.objects)
+    bare, _, version = name.partition("@")
+    return bool(version) and any(
+        symbol.name == bare and symbol.version == version
+        for library in product.resolution.shared
+        for symbol in library.dynamic.exports
+    )
+
+
+def _from_shared_libraries(product: Product, indirect: list[Indirect]) -> Iterator[Undefined]:
+    line, resolution = product.line, product.resolution
+    fails = line.undefined_in_libraries_fails
+    if not (line.product == "executable" if fails is None else fails) or line.linker == "mold":
+        return
+    libraries = [*resolution.shared, *(need.library for need in indirect if need.library)]
+    checked = libraries
+    if line.linker != "bfd":
+        # gold and lld open no further libraries, and so trust one whose needs are not all listed.
+        listed = {library.soname for library in resolution.shared}
+        checked = [library for library in resolution.shared if listed >= {*library.dynamic.needed}]
+    wanted: dict[tuple[str, str], list[SharedLibrary]] = {}
+    for library in checked:
+        for symbol in () if library.implicit else library.dynamic.imports:
+            entry = product.table.entries.get(symbol.name)
+            in_objects = entry and entry.state in IN_OBJECTS and not entry.hidden
+            if not (symbol.weak or in_objects or made_by_linker(symbol.name)):
+                wanted.setdefault((symbol.name, symbol.version), []).append(library)
+    for library in libraries if wanted else ():
+        for symbol in library.dynamic.exports:
+            wanted.pop((symbol.name, symbol.version), None)
+            if not symbol.hidden_version:
+                wanted.pop((symbol.name, ""), None)
+    fatal = "warn-unresolved-symbols" not in line.switches
+    for (name, version), referrers in wanted.items():
+        yield Undefined(f"{name}@{version}" if version else name, tuple(referrers), fatal)

@@ -1,0 +1,80 @@
+"""For a symbol that is missing, the defined one that its author probably meant."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from buildmedic.binaries.demangle import demangle
+from buildmedic.binaries.versions import string_abi
+
+Difference = Literal["abi", "defined-as-c", "defined-as-c++", "signature", "underscore"]
+
+_MOST_CANDIDATES = 500
+_ABI_MARKS = re.compile(r"__cxx11::|__1::|\[abi:\w+\]| ")
+_STRING = "std::basic_string<char,std::char_traits<char>,std::allocator<char>>"
+# libstdc++ has an abbreviation for these, which the demangler keeps; libc++ spells them out.
+_STREAM = re.compile(r"std::basic_(i|o|io)stream<char,std::char_traits<char>>")
+
+
+@dataclass(frozen=True, slots=True)
+class Lookalike:
+    name: str
+    difference: Difference
+
+
+class Lookalikes:
+    def __init__(self, defined: Iterable[str]) -> None:
+        self._names = set(defined)
+        # One search of a long string is far quicker than a test of each name.
+        self._text = "\n" + "\n".join(sorted(n for n in self._names if n.startswith("_Z"))) + "\n"
+
+    def of(self, name: str) -> Lookalike | None:
+        if not name.startswith("_Z"):
+            return self._of_c_name(name)
+        plain, path = _without_abi(name), _qualified_name(name)
+        words = [word for word in re.findall(r"[A-Za-z_]\w*", path) if f"{len(word)}{word}" in name]
+        if not words:
+            return None
+        marks = [f"{len(word)}{word}" for word in words]
+        alike = (n for n in self._holding(max(marks, key=len)) if all(m in n for m in marks))
+        namesakes = [
+            n for n in islice(alike, _MOST_CANDIDATES) if n != name and _qualified_name(n) == path
+        ]
+        for other in namesakes:
+            if _without_abi(other) == plain and string_abi(other) != string_abi(name):
+                return Lookalike(other, "abi")
+        if path in self._names:
+            return Lookalike(path, "defined-as-c")
+        different = (other for other in namesakes if _without_abi(other) != plain)
+        return next((Lookalike(other, "signature") for other in different), None)
+
+    def _of_c_name(self, name: str) -> Lookalike | None:
+        for other in self._holding(f"\n_Z{len(name)}{name}"):
+            return Lookalike(other, "defined-as-c++")
+        # Fortran compilers lower the case and add an underscore.
+        for other in (f"{name.lower()}_", name.removesuffix("_")):
+            if other != name and other in self._names:
+                return Lookalike(other, "underscore")
+        return None
+
+    def _holding(self, piece: str) -> Iterator[str]:
+        at = self._text.find(piece)
+        while at >= 0:
+            start, end = self._text.rfind("\n", 0, at + 1) + 1, self._text.find("\n", at + 1)
+            yield self._text[start:end]
+            at = self._text.find(piece, end)
+
+
+def _without_abi(name: str) -> str:
+    text = _ABI_MARKS.sub("", demangle(name)).replace(_STRING, "std::string")
+    return _STREAM.sub(r"std::\1stream", text).replace("::basic_string(", "::string(")
+
+
+def _qualified_name(name: str) -> str:
+    """`ns::Class::method`, without template arguments or parameters."""
+    text, before = _without_abi(name), ""
+    while text != before:
+        text, before = re.sub(r"<[^<>]*>", "", text), text
+    return text.partition("(")[0]

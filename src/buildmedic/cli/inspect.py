@@ -1,0 +1,24 @@
+"""`buildmedic inspect`"""
+
+import click
+
+from buildmedic.cli.reporting import Output, report_options
+from buildmedic.diagnose.inspection import inspect
+
+
+@click.command("inspect")
+@click.argument("files", nargs=-1, required=True, type=click.Path(), metavar="FILE...")
+@click.option("--gpu", metavar="ARCH", help="Say whether the GPU code runs on this, as in sm_90.")
+@report_options
+def command(files: tuple[str, ...], gpu: str | None, output: Output) -> int:
+    """Show what is in a library, archive or wheel, and whether it will load.
+
+    The files are read, never loaded or run, and may be for any architecture.
+
+    \b
+    Examples:
+      buildmedic inspect build/libops.so
+      buildmedic inspect --gpu sm_90 dist/*.whl
+      buildmedic inspect --json libpool.a
+    """
+    return output.write(inspect(files, gpu=gpu))
