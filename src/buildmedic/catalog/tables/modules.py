@@ -17,6 +17,10 @@ def distribution(module: str) -> str | None:
     return known.get(module)
 
 
+def known_distributions() -> set[str]:
+    return set(_distributions().values())
+
+
 @cache
 def _distributions() -> dict[str, str]:
     return {

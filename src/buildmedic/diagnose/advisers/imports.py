@@ -1,0 +1,179 @@
+"""Why a module, or a name in one, is missing: removed, never built, or never installed."""
+
+import re
+
+from buildmedic.catalog.tables import modules
+from buildmedic.catalog.tables.reading import version
+from buildmedic.catalog.tables.removed import Removal, removal
+from buildmedic.diagnose.advisers import Case, tracebacks
+
+# CPython leaves these out, with only a note, when the library's header is absent.
+_OPTIONAL_MODULES = {
+    "_ssl": "openssl/ssl.h",
+    "_hashlib": "openssl/ssl.h",
+    "_bz2": "bzlib.h",
+    "_lzma": "lzma.h",
+    "zlib": "zlib.h",
+    "_sqlite3": "sqlite3.h",
+    "_ctypes": "ffi.h",
+    "_curses": "curses.h",
+    "_tkinter": "tk.h",
+    "tkinter": "tk.h",
+}
+_ADDED_IN = {
+    "dataclasses": "3.7",
+    "importlib.metadata": "3.8",
+    "typing.Literal": "3.8",
+    "typing.Protocol": "3.8",
+    "functools.cached_property": "3.8",
+    "functools.cache": "3.9",
+    "typing.Annotated": "3.9",
+    "zoneinfo": "3.9",
+    "graphlib": "3.9",
+    "typing.ParamSpec": "3.10",
+    "typing.TypeAlias": "3.10",
+    "itertools.pairwise": "3.10",
+    "tomllib": "3.11",
+    "typing.Self": "3.11",
+    "enum.StrEnum": "3.11",
+    "datetime.UTC": "3.11",
+    "typing.override": "3.12",
+    "itertools.batched": "3.12",
+}
+_STAND_INS = {"distutils": "setuptools", "cgi": "legacy-cgi", "audioop": "audioop-lts"}
+# A project's own module may well have one of these names.
+_COMMON_NAMES = frozenset({"parser", "symbol", "formatter", "chunk", "commands", "exceptions"})
+# An AttributeError names a class without its module.
+_OWNERS = {
+    "ConfigParser": "configparser",
+    "RawConfigParser": "configparser",
+    "HTMLParser": "html.parser",
+    "FileFinder": "importlib.machinery",
+    "Thread": "threading",
+    "Constant": "ast",
+    "DataFrame": "pandas",
+    "Series": "pandas",
+    "FreeTypeFont": "PIL.ImageFont",
+    "ImageDraw": "PIL.ImageDraw",
+}
+_COMPILED_NAME = re.compile(r"(?:^|\.)_[A-Za-z]\w*$|_(?:cuda|cpp|ext|cext|pybind|kernels|C)$")
+_PLAIN_PYTHON = ("._version", "._vendor", "._internal", "._compat", "._core", "._utils")
+
+
+def missing_module(case: Case) -> Case:
+    module = case.values["module"]
+    parent, _, last = module.rpartition(".")
+    if module in _OPTIONAL_MODULES:
+        return case.as_problem("python-built-without", header=_OPTIONAL_MODULES[module])
+    if dated := _by_release(case, module):
+        return dated
+    distribution = modules.distribution(module)
+    # Python 3 names the first part that it cannot find, so the parent is there.
+    parent_is_there = bool(parent) and distribution == modules.distribution(parent)
+    looks_compiled = _COMPILED_NAME.search(module) and not module.endswith(_PLAIN_PYTHON)
+    if looks_compiled and (parent_is_there or not distribution):
+        return compiled(case.as_problem("compiled-module-missing"))
+    if tracebacks.in_build_script(case) and not parent_is_there:
+        return _for_a_build(case)
+    if parent_is_there and distribution:
+        return case.as_problem("name-missing", module=parent, name=last)
+    if _was_just_installed(case, distribution or module):
+        return case.as_problem("wrong-interpreter")
+    return case.with_values(listed="yes" if distribution else None)
+
+
+def missing_name(case: Case) -> Case:
+    name, module = case.values.get("name", ""), case.values.get("module", "")
+    if owner := case.values.get("owner"):
+        module = f"{_OWNERS[owner]}.{owner}" if owner in _OWNERS else owner
+    if dated := _by_release(case, f"{module}.{name}"):
+        return dated
+    if module == "numpy" and (release := case.values.get("release")):
+        return _removed(case, Removal(f"numpy.{name}", "NumPy", release, None))
+    if owner:
+        return case.as_problem("python-exception", message=case.messages[0])
+    if name in ("_C", "_ext") and module:
+        return compiled(case.as_problem("compiled-module-missing", module=f"{module}.{name}"))
+    return case
+
+
+def compiled(case: Case) -> Case:
+    """Tell a package that was installed without its extension from a checkout that hides one."""
+    module = case.values.get("module") or f"{case.values['parent']}.{case.values['name']}"
+    case = case.with_values(module=module)
+    folder = re.compile(rf"(?:^|[/\\]){re.escape(module.partition('.')[0])}[/\\]")
+    own = [path for path in tracebacks.frames(case) if folder.search(path)]
+    if not own or "." not in module:
+        return case
+    if "-packages" in own[-1]:
+        return case.with_values(installed="yes")
+    return case.as_problem("checkout-shadows-install")
+
+
+def _by_release(case: Case, name: str) -> Case | None:
+    """The name belongs to another release of Python or of a library."""
+    if name in _ADDED_IN:
+        return case.as_problem("python-too-old", feature=name, release=_ADDED_IN[name])
+    gone = removal(name)
+    # A name missing from a module that did import says nothing about that module's removal.
+    if gone is None or ("name" in case.values and gone.name != name):
+        return None
+    if gone.project != "Python":
+        return _removed(case, gone)
+    python = version(case.facts.get("python", ""))
+    if python and python < version(gone.release):
+        return case.as_problem("distutils-not-installed") if gone.name == "distutils" else None
+    if gone.name in _COMMON_NAMES and not tracebacks.in_build_script(case):
+        return None
+    if gone.release == "3.0":
+        return case.as_problem("python2-only")
+    if gone.name == "distutils" and name != "distutils":
+        return case.as_problem("distutils-not-installed")
+    return _removed(case, gone)
+
+
+def _removed(case: Case, gone: Removal) -> Case:
+    top = gone.name.partition(".")[0]
+    building = tracebacks.in_build_script(case)
+    culprit = tracebacks.culprit(case, besides=top)
+    isolated = building and tracebacks.is_isolated(case)
+    if isolated or (building and not culprit):
+        culprit = case.facts.get("package")
+    fetched = case.facts.get("audience") == "user"
+    own = not fetched and not tracebacks.culprit(case, besides=top) and tracebacks.frames(case)
+    case = case.with_values(
+        name=gone.name,
+        project=gone.project,
+        release=gone.release,
+        replacement=gone.replacement,
+        culprit=culprit,
+        own="yes" if own and not (building and "audience" not in case.facts) else None,
+        building="yes" if building else None,
+        isolated="yes" if isolated else "no",
+    )
+    if gone.project == "Python":
+        older = f"3.{version(gone.release)[1] - 1}"
+        return case.as_problem("stdlib-removed", older_python=older, stand_in=_STAND_INS.get(top))
+    if gone.name == "numpy.distutils":
+        return case.as_problem("numpy-distutils-removed")
+    distribution = "setuptools" if gone.project == "setuptools" else modules.distribution(top)
+    pin = f"{distribution or gone.project.lower()}<{gone.release.removesuffix('.0')}"
+    problem = "setuptools-api-removed" if gone.project == "setuptools" else "api-removed"
+    return case.as_problem(problem, pin=pin)
+
+
+def _for_a_build(case: Case) -> Case:
+    # Only a pip from before PEP 517 says this. It knows neither today's wheels nor build-system.
+    ancient = "Complete output from command" in case.nearby
+    if ancient and case.values["module"] in ("setuptools_rust", "skbuild", "Cython"):
+        return case.as_problem("pip-too-old")
+    if tracebacks.is_isolated(case):
+        return case.as_problem("build-dependency-missing")
+    return case.as_problem("build-tool-missing")
+
+
+def _was_just_installed(case: Case, distribution: str) -> bool:
+    name = "[-_.]".join(map(re.escape, re.split(r"[-_.]", distribution)))
+    installed = rf"(?im)^(?:Successfully installed .*(?<!\S){name}-\d|.* satisfied: {name} in )"
+    before = case.log.partition(case.messages[0])[0] if case.messages else ""
+    return bool(re.search(installed, before[-20_000:]))
