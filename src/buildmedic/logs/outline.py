@@ -179,7 +179,12 @@ def _commands(lines: Lines, relays: Sequence[Message]) -> Iterator[Step]:
     failures = [relay.line for relay in relays]
     instructions = dict(lines.search(_DOCKER_STEP, "] RUN ", "] COPY ", "] ADD ", " : RUN "))
     prompts = dict(lines.search(_PROMPT, "$ ", "# ", " % ", ":\\"))
+    # BuildKit closes a step with DONE, and leaves it with "..." when it turns to a parallel one.
+    closings = lines.search(r"^(?:DONE [\d.]+s|CACHED|\.\.\.)$", "DONE ", "CACHED", "\n...")
+    ends = [index + 1 for index, _ in closings] if instructions else []
     for start, end in _spans(sorted({*instructions, *prompts}), len(lines)):
+        if start in instructions and (at := bisect_right(ends, start)) < len(ends):
+            end = min(end, ends[at])
         failed = bisect_right(failures, end - 1) > bisect_right(failures, start)
         if found := prompts.get(start):
             folder = re.split(r"[/\\]", found["a"] or found["b"] or found["c"] or "")[-1]

@@ -74,9 +74,7 @@ def _candidates(build: Build, module: str, name: str, linked: int) -> tuple[str,
     lines = build.lines
     values = {"name": name, "extension": module, "target": f"{module}:{name}"}
     if name in module.split("."):
-        values["target"] = (
-            f"{module.rpartition('.')[0] or module}:{name}" if "." in module else module
-        )
+        values["target"] = module
     if lines.find("/ffi/", "cffi") and module.startswith("_"):
         # torch.utils.ffi builds _x.so inside a generated package x, which copies its names.
         values |= {"target": f"{module[1:]}:{name}", "wrapper": module[1:]}

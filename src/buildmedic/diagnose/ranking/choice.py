@@ -14,6 +14,7 @@ MOST_FINDINGS = 20
 _FROM_A_BUILD = ("compile", "link", "configure", "build")
 _FIRM = (*_FROM_A_BUILD, "lint", "exception", "crash", "test")
 _BUILDERS = ("make", "ninja", "bazel", "msbuild", "cargo", "pip", "uv", "setuptools")
+_VAGUE = r"^[\w.]+: .{0,120}\bfailed[.!]?$|(?i:see (?:the )?(?:root cause|errors?|output) above)"
 _CONTROL_FLOW = (
     "KeyError",
     "AttributeError",
@@ -47,6 +48,9 @@ def choose_root(build: Build) -> Root | None:
         root = _before_a_pause(build, firm)
     else:
         return None
+    if not root.hit.rule and re.search(_VAGUE, root.hit.values.get("message", "")):
+        _say(build, root.hit, "says that something failed, but not why")
+        root = Root(root.hit, "possible")
     return _explained(build, root)
 
 

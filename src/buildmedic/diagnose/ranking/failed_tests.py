@@ -16,6 +16,7 @@ def add_test_hits(build: Build) -> None:
     hits, lines = build.hits, [hit.line for hit in build.hits]
     groups: dict[tuple[str, str], Hit] = {}
     claimed: set[Hit] = set()
+    failures = []
     for entry in build.tests.entries:
         own = [
             hit
@@ -28,7 +29,8 @@ def add_test_hits(build: Build) -> None:
             continue
         own += hits[bisect_left(lines, entry.line) : bisect_left(lines, entry.line + 1)]
         claimed.update(own)
-        hit = _hit_for(build, entry, own)
+        failures.append((_hit_for(build, entry, own), entry))
+    for hit, entry in sorted(failures, key=lambda failure: failure[0].line):
         groups.setdefault(_cause_of(hit), hit).tests.append(entry)
     for hit in hits:
         if (

@@ -5,6 +5,7 @@ import re
 from buildmedic.diagnose.ranking.choice import QUIET_LINES
 from buildmedic.diagnose.ranking.hits import Build, Hit
 from buildmedic.logs.readers import Message
+from buildmedic.logs.readers.voices import voice
 
 _WRAPPERS = ("ci", "jenkins", "docker", "ansible", "")
 # Where each tool, innermost first, keeps the output that this log lacks.
@@ -31,14 +32,15 @@ _WHERE = {
 _WHOLE_LOG = "Get the whole log, standard error included (2>&1)"
 
 # From the most telling kind of line to the least.
-_FAILURE_MARK = (
-    r"^\W{0,6}(?:FAIL(?:ED|URE)?\b|not ok \d)|^[●✖✗✘❌] ?\S|\b(?:FAILED|FAILURE:.*)$|TEST FAILURE"
+_FAILURE_MARK = r"^\W{0,6}(?:FAIL(?:ED|URE)?\b|not ok \d)|\b(?:FAILED|FAILURE:.*)$|TEST FAILURE"
+_ERROR_WORD = (
+    r"(?:\b[Ee]rror|\wError|ERROR|\bfatal|FATAL|\bpanic)\b(?: \w+\d)?[:\]]|\berror +[A-Z]|^Error \("
 )
-_ERROR_WORD = r"(?:\b[Ee]rror|\wError|ERROR|\bfatal|FATAL|\bpanic)\b(?: \w+\d)?[:\]]|\berror +[A-Z]"
 _TROUBLE_WORD = (
     r"(?i)\b(?:errors?|fail(?:ed|ure|s)?|denied|refus\w+|not found|cannot|can't|unable|timed out"
     r"|invalid|missing|exceed\w*|HTTP [45]\d\d)\b"
 )
+_ALARM = r"\bFAIL(?:ED|URE)?\b|^Error\b|\) failed[,.!]|\blimit exceeded"
 _BOILERPLATE = (
     r"(?i)^(?:##\[|\[command\]|\++ |\$ |section_|travis_|[\W_]*$|at |Cleaning up|Post job)"
     r"|exit(?:ed with)? (?:code|status)|\b0 (?:errors?|fail\w+)|\b(?:errors?|fail\w+)\W+0\b|\bwarn(?:ing)?\b"
@@ -63,6 +65,17 @@ def last_resort(build: Build) -> Hit:
     line = (known_tools or relays)[0].line if relays else _last_line(build)
     values = {"message": build.lines.plain[line], "where": where}
     return Hit(line, line, line, "loose", build.catalog["cause-not-in-log"], values)
+
+
+def odd_line(build: Build) -> int | None:
+    """In a log with no known failure or ending, a line that a person would stop at."""
+    after = build.successes[-1].line if build.successes else -1
+    harmless = {hit.line for hit in build.hits if hit.harmless}
+    for at in range(max(after + 1, len(build.lines) - 200), len(build.lines)):
+        text = build.lines.plain[at][:1000]
+        if at not in harmless and re.search(_ALARM, text) and voice(build.lines, at) == "output":
+            return at
+    return None
 
 
 def _last_line(build: Build) -> int:
@@ -107,20 +120,22 @@ def _likeliest_line(build: Build, guess_freely: bool) -> int | None:
         h.line for h in build.hits if h.kind == "loose" and not h.harmless and h.line in output
     ]
     if not guess_freely:
-        return next(iter(matching(_ERROR_WORD, tail) + loose[-1:]), None)
+        marked = matching(_FAILURE_MARK, output[-20_000:])
+        return next(iter(marked + matching(_ERROR_WORD, tail) + loose[-1:]), None)
     flagged = [at for at in loose if build.lines[at].flagged]
     for found in (
         lambda: matching(_FAILURE_MARK, output[-20_000:]),
         lambda: flagged,
-        lambda: [at for at in loose if at in tail[-12:]],
+        lambda: [at for at in matching(r"\w", tail[-12:]) if at in loose],
         lambda: matching(_ERROR_WORD, tail),
         lambda: matching(_TROUBLE_WORD, tail[-12:]),
         lambda: matching(_ERROR_WORD, output[-2000:]),
+        lambda: matching(r"\b[Ff]ailed[.!]?$", output[-200:]),
     ):
         if lines := found():
             return lines[0]
     last = matching(r"\w", tail)
-    if not last or not build.steps:
+    if not last or not (build.steps or any(r.text.startswith("+") for r in build.relays)):
         return None
     # The last paragraph is what the step had to say, and its first line the start of that.
     while len(last) > 1 and last[-2] == last[-1] - 1 and tail.stop - last[-1] < 6:

@@ -1,6 +1,7 @@
 """Strike out the errors that a build survived: probes, ignored tasks and retries that worked."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -84,6 +85,9 @@ def _steps(build: Build) -> Iterator[Survived]:
                 ends = (at for at in span if build.lines.plain[at].startswith("##[endgroup]"))
                 script = range(step.start, next(ends, step.start))
                 yield Survived(script, "it is part of the step's script", True)
+    for step in build.steps:
+        if step.runner == "docker" and build.lines.plain[step.end - 1].startswith("DONE "):
+            yield Survived(range(step.start, step.end), "Docker finished that step")
     latest: dict[str, int] = {}
     for step in reversed([step for step in build.steps if step.runner == "prompt"]):
         again = latest.setdefault(step.name, step.start)
@@ -95,23 +99,27 @@ def _steps(build: Build) -> Iterator[Survived]:
 
 
 def _retries(build: Build) -> Iterator[Survived]:
-    """A failure is over once the same tool succeeds on the same thing."""
-    plain = build.lines.plain
+    """A failure is over once it is tried again, within its step, and a success follows."""
+    words = ("etry", "ETRY", "rying again", "ttempt ", " off")
     notices = [
         index
-        for index, found in build.lines.search(
-            _RETRY, "etry", "ETRY", "rying again", "ttempt ", " off"
-        )
+        for index, found in build.lines.search(_RETRY, *words)
         if not re.search(_GIVING_UP, found.string) and len(found.string) < 400
     ]
+    relays = [relay for relay in build.relays if relay.tool not in ("ci", "jenkins")]
+    relay_lines = [relay.line for relay in relays]
+    steps = [0, *(step.start for step in build.steps if step.runner != "prompt")]
     floor = 0
     for _, line, tool in build.successes:
-        failures = [relay for relay in build.relays if floor <= relay.line < line]
+        floor = max(floor, steps[bisect_right(steps, line) - 1])
+        failures = relays[bisect_left(relay_lines, floor) : bisect_left(relay_lines, line)]
         if not failures or tool in ("setuptools", "job"):
             continue
         last = failures[-1].line
-        announced = tool != "configure" and any(last - 2 <= at < line for at in notices)
-        if announced or _succeeds_at_the_same(tool, plain[line], failures):
+        announced = any(last - 2 <= at < min(line, last + 10) for at in notices)
+        if (announced and tool != "configure") or _succeeds_at_the_same(
+            tool, build.lines.plain[line], failures
+        ):
             start = _start_of_run(build, failures[0].line)
             reason = f"a later try succeeded on line {build.number(line)}"
             yield Survived(range(start, line), reason)
@@ -176,7 +184,9 @@ def _strike_outlived(build: Build) -> None:
     if build.relays or not finished:
         return
     for hit in build.hits:
-        grave = hit.kind in ("exception", "crash") and hit.rule and not hit.problem.general
+        grave = hit.kind == "crash" or (
+            hit.kind == "exception" and hit.rule and not hit.problem.general
+        )
         lasting = hit.role in ("suspect", "warning") or hit.kind in ("test", "prose")
         if hit.line < finished[-1] and not (hit.harmless or grave or lasting):
             hit.harmless = (

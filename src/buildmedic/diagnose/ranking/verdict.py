@@ -4,10 +4,11 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from buildmedic.diagnose.findings import shortened
 from buildmedic.diagnose.ranking import after_build
 from buildmedic.diagnose.ranking.choice import QUIET_LINES, Root, choose_root, independent_of
 from buildmedic.diagnose.ranking.failed_tests import add_test_hits
-from buildmedic.diagnose.ranking.fallback import last_resort
+from buildmedic.diagnose.ranking.fallback import last_resort, odd_line
 from buildmedic.diagnose.ranking.harmless import strike_out
 from buildmedic.diagnose.ranking.hits import Build, Hit
 from buildmedic.diagnose.ranking.wording import because_of, finding_for, folded
@@ -32,7 +33,10 @@ def judge(build: Build, exit_status: int | None = None) -> Report:
     shown: set[Hit] = set()
     worded = []
     for hit, at_most in roots:
-        group = [hit, *(other for other in groups[hit.identity] if other is not hit)]
+        # Of a message that stands several times, the first copy is the one to show.
+        copies = (h for h in groups[hit.identity] if _is_copy(build, h, hit))
+        first = next(copies, hit)
+        group = [first, *(other for other in groups[hit.identity] if other is not first)]
         shown.update(group)
         worded.append(finding_for(build, group, "error", at_most))
     for hit, cause in suspects:
@@ -57,6 +61,10 @@ def judge(build: Build, exit_status: int | None = None) -> Report:
         folded=hidden,
         decisions=(*_harmless_decisions(build), *build.decisions),
     )
+
+
+def _is_copy(build: Build, one: Hit, other: Hit) -> bool:
+    return one.kind == other.kind and build.lines.plain[one.line] == build.lines.plain[other.line]
 
 
 def _suspects(build: Build) -> list[tuple[Hit, Hit | None]]:
@@ -118,7 +126,8 @@ def _verdict(build: Build, findings: tuple[Finding, ...], exit_status: int | Non
         return "failed"
     if findings:
         return "suspect"
-    finished = any(success.tool != "configure" for success in build.successes)
+    ends = [success for success in build.successes if success.tool != "configure"]
+    finished = ends and (ends[-1].tool == "job" or len(build.lines) - ends[-1].line < QUIET_LINES)
     return "passed" if (finished and not build.relays) or exit_status == 0 else "unknown"
 
 
@@ -172,6 +181,11 @@ def _gaps(build: Build, roots: list[Root]) -> list[str]:
         )
     elif cut and roots and roots[0].at_most == "possible":
         gaps.append(f"{where}{cut}; the cause may be in that part.")
+    if not roots and (odd := odd_line(build)) is not None:
+        quoted = shortened(build.lines.plain[odd], 160)
+        gaps.append(
+            f"{where}no known tool reports a failure, but see line {build.number(odd)}: {quoted}"
+        )
     silent = [
         hit for hit, _ in roots if hit.problem.id == "test-failed" and "cause" not in hit.values
     ]

@@ -21,6 +21,10 @@ def read_messages(lines: Lines) -> list[Message]:
         found.setdefault(message.line, message)
     read_shapes(lines, (*ERRORS, *LOOSE_ERRORS), found)
     for index in range(len(lines)):
-        if lines[index].flagged and index not in found and lines.plain[index]:
-            found[index] = Message(index, index, index, "loose", "", lines.plain[index])
+        if lines[index].flagged and lines.plain[index]:
+            found.setdefault(index, Message(index, index, index, "loose", "", lines.plain[index]))
+            above = (found[at] for at in range(index - 3, index) if at in found)
+            # A runner adds lines of its own to the news that a step's script failed.
+            if found[index].kind == "loose" and any(message.tool == "ci" for message in above):
+                found[index] = found[index]._replace(kind="relay", tool="ci")
     return [found[index] for index in sorted(found) if not is_quotation(lines, index)]

@@ -23,13 +23,13 @@ def _cmake(lines: Lines) -> Iterator[Message]:
         if found["text"]:
             yield Message(index, index, index, "configure", "cmake", found["text"], place)
             continue
-        body = []
+        body: list[int] = []
+        unindented = not any(map(lines.indent, range(index + 1, min(len(lines), index + 3))))
         for at in range(index + 1, min(len(lines), index + _LONGEST_BLOCK)):
             text = lines.plain[at]
-            # A paste may have lost the indentation; the first line is the message even then.
-            if text and body and lines.indent(at) <= lines.indent(index):
+            if text and lines.indent(at) <= lines.indent(index) and not unindented:
                 break
-            if text.startswith(("CMake Error", "Call Stack (", "-- Configuring inc")):
+            if text.startswith(("CMake Error", "Call Stack (", "-- ")):
                 break
             if re.search(r"\w", text):
                 body.append(at)

@@ -186,6 +186,7 @@ ERRORS = (
         rf"(?:\S+: (?:line \d+: )?\d+ |\[\d+\] \d+ )?(?:{'|'.join(_SIGNALS)})"
         r"(?:$|: \d+|(?<!Aborted)(?<!Killed) | \(core dumped\)|(?<=\d Killed) |(?<=\d Aborted) )",
     ),
+    Shape("crash", "pytest", ("! KeyboardInterrupt !",), r"!+ (?P<text>KeyboardInterrupt) !+"),
     Shape("crash", "", ("Assertion '",), r"\S+: \S+:\d+: .*Assertion '.*' failed"),
     Shape(
         "crash",

@@ -126,12 +126,16 @@ RELAYS = (
     _relay(
         "",
         r"[\w.]*(?:CalledProcessError|ChildFailedError|CommandExecutionException|BuildScriptException)"
+        r"|[\w.]+Error: Command .* returned non-zero|\++ exit [1-9]\d*$|Got exit code [1-9]"
         r"|SystemExit: \d|\S+ exited with code [1-9]|.{0,200}exits with return code = -?[1-9]",
         "CalledProcessError",
         "ChildFailedError",
         "CommandExecutionException",
         "BuildScriptException",
         "SystemExit: ",
+        "returned non-zero exit",
+        "+ exit ",
+        "Got exit code ",
         " exited with code ",
         "exits with return code",
     ),
@@ -185,7 +189,7 @@ RELAYS = (
     _relay("ctest", r"Errors while running CTest", "Errors while running CTest"),
     _relay(
         "docker",
-        r"(?:ERROR|error|failed to solve|buildx failed).{0,2000}did not complete successfully"
+        r"(?:ERROR|error|failed to solve|buildx ).{0,2000}did not complete successfully"
         r"|The command '.*' returned a non-zero code|(?:ERROR|error).*executor failed running",
         "did not complete successfully",
         "returned a non-zero code",

@@ -16,7 +16,10 @@ def unwrap(text: str, number: int = 1, column: int = 0) -> list[Line]:
         lines[0] = Line(lines[0].text, number, column + 1)
     lines = strings.decode(decoration.split_overwritten(lines))
     if markup.is_html(lines):
-        lines = strings.decode(markup.decode(lines))
+        lines = markup.decode(lines)
+    # Once more, for Ansible's results inside an export or a web page.
+    lines = strings.decode(lines)
     lines = decoration.without_quote_marks(decoration.without_colour(lines))
     lines = flattened.split(rewrapped.join_folded(lines))
-    return rewrapped.join_paragraphs(decoration.without_prefixes(lines))
+    lines = decoration.without_quote_marks(decoration.without_prefixes(lines))
+    return rewrapped.join_paragraphs(lines)

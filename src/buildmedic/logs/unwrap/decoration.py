@@ -12,13 +12,11 @@ _PREFIXES = (
     rf"\[(?:\d{{4}}-\d\d-\d\d[T ])?{_CLOCK}Z?\](?: |$)",  # Jenkins
     rf"{_CLOCK}(?: |$)",
     r"#\d+ (?:\d+\.\d+(?: |$))?",  # BuildKit
-    r"\d+\.\d{1,3} (?!(?:[kKMG]i?B|sec)\b)",  # BuildKit's recap of the failed step
     r"[A-Za-z][\w.-]{1,60} +\|(?: |$)",  # compose
     r"\[(?:rank|default) ?\d+\]: ?",  # torchrun
-    r"\[\d+,\d+\]<std(?:out|err)>: ?",  # mpirun
+    r"\[\d+,\d+\]<std(?:out|err)>:",  # mpirun
     r"\([\w ]{1,60} pid=\d+(?:, ip=[\d.]+)?\) ?",  # Ray and vLLM
     rf"(?:ERROR|WARNING|INFO) \d\d-\d\d {_CLOCK} \[?[\w./]+:\d+\] ?",
-    r" {0,3}\d{1,4}: (?=.)",  # srun -l and ctest -V
     r" {0,5}\d{1,3}>(?=\S|  )",  # MSBuild's project number
     r"DEBUG util\.py:\d+: {1,2}",  # mock
     r"(?:pip3?|python3?|uv|cmake)(?:\.exe)? : ",  # PowerShell's record of standard error
@@ -27,10 +25,12 @@ _PREFIXES = (
     r"\[(?:build|cmake|main|proc)\] ",  # VS Code
 )
 PREFIX = f"(?:{'|'.join(_PREFIXES)})+"
+# BuildKit's recap of a failed step, srun -l and ctest -V. One such line alone is not a prefix.
+_NUMBER_PREFIX = r"\d+\.\d{1,3} (?!(?:[kKMG]i?B|sec)\b)| {0,3}\d{1,4}:(?: |$)"
 _FLAG = r" *(?:##\[error\]|::error(?: [^:]{0,500})?::)"
 # Three marks also open a line of lld, or of Python's prompt.
 _QUOTE_MARKS = r"(?:(?!>>> (?:referenced|defined|did you|the vtable|import |from |print| {4}))> ?)+"
-_PROGRESS = r"\d%|\d/\d|^\s*[-\\|/]?\s*$|^travis_time:"
+_PROGRESS = r"\d% ?[|(\[]|\d%$|[━█]|[Bt]/s\b|^\s*[-\\|/]\s*$|^travis_time:"
 
 
 def split_overwritten(lines: list[Line]) -> list[Line]:
@@ -40,12 +40,12 @@ def split_overwritten(lines: list[Line]) -> list[Line]:
         if "\r" not in line.text:
             result.append(line)
             continue
-        *earlier, last = re.finditer(r"[^\r]+|\r$", line.text)
-        kept = [part for part in earlier if "rror" in part[0] or not re.search(_PROGRESS, part[0])]
-        if kept:
-            result += [line.cut(part.start(), part[0]) for part in (*kept, last)]
+        parts = re.finditer(r"(?:^|(?<=\r))[^\r]*", line.text)
+        kept = [part for part in parts if "rror" in part[0] or not re.search(_PROGRESS, part[0])]
+        if sum(bool(part[0].strip()) for part in kept) > 1:
+            result += [line.cut(part.start(), part[0]) for part in kept]
         else:
-            result.append(line.reworded(last[0]))
+            result.append(line.reworded("".join(part[0] for part in kept if part[0].strip())))
     return result
 
 
@@ -79,6 +79,11 @@ def without_prefixes(lines: list[Line]) -> list[Line]:
         if ("##[" in line.text or "::" in line.text) and (found := re.match(_FLAG, line.text)):
             line = _from(line, found.end())._replace(flagged=True)
         result.append(line)
+    number = re.compile(_NUMBER_PREFIX).match
+    numbered = {at: found.end() for at, line in enumerate(result) if (found := number(line.text))}
+    for at, end in numbered.items():
+        if at - 1 in numbered or at + 1 in numbered or result[at - 1].text.startswith(" > ["):
+            result[at] = _from(result[at], end)
     return result
 
 

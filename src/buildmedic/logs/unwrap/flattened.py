@@ -7,19 +7,21 @@ from buildmedic.logs.unwrap.line_starts import CERTAIN
 
 _LONG = 250
 _ENOUGH_STARTS = 3
-_SIGNS = ("rror", "ERROR", "FAIL", "PASSED", "TASK [", "Successfully", "arning", "***")
+_SIGNS = ("rror", "ERROR", "FAIL", "fatal", "PASSED", "TASK [", "Successfully", "arning", "***")
 # After these the line goes on: "ld: error: ..." and "× Building wheel for ..." are one line each.
 _GOES_ON = (
     r"(?:(?<!last)(?<!Changes)(?<!Loading)(?<!\))(?<!exception)(?<!occurred):|[×▶>]|fatal|\dZ|#\d+"
     r"|\d\.\d{3}|\]:|\d+/\d+|[=]{3})$"
 )
 
+_NAMES_AN_ERROR = r"(?:^| )(?:[A-Za-z]*[A-Z][A-Za-z]*|rpc|internal|syntax|lookup|compiler|parse)$"
+
 
 def split(lines: list[Line]) -> list[Line]:
     alone = len(lines) < 4 and sum(bool(line.text.strip()) for line in lines) == 1
     result = []
     for line in lines:
-        if (alone or len(line.text) > _LONG) and any(sign in line.text for sign in _SIGNS):
+        if alone or (len(line.text) > _LONG and any(sign in line.text for sign in _SIGNS)):
             result += _split(line, 1 if alone else _ENOUGH_STARTS)
         else:
             result.append(line)
@@ -47,4 +49,8 @@ def _continues(before: str, after: str) -> bool:
         return False
     if re.search(r"CMake Error at \S+ \(\w+\):$", before) or after.startswith("Traceback"):
         return False
+    if re.match(r"[Ee]rror: |note: |fatal: ", after) and re.search(_NAMES_AN_ERROR, before[-30:]):
+        return True
+    if re.match(r"\S+(?::\d+|\(\d+\)): ", after) and not before.endswith(("ld:", "ERROR:", "Z")):
+        return bool(re.search(r"#\d+ [\d.]+$", before))
     return bool(re.search(_GOES_ON, before[-20:]))

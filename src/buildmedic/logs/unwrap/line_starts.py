@@ -35,7 +35,7 @@ CERTAIN = "|".join(
         r"Stats over \d|Executed \d+ out of|Target //|Loading:|Analyzing: |Server terminated",
         r"Starting local Bazel|There were tests whose|Use --(?:verbose_failures|sandbox_debug)",
         r"(?:\d+/\d+ )?Test +#\d+: |Start +\d+: |\d+% tests passed|The following tests FAILED",
-        r"FAILED [\w./-]+::|={5,} |Ran \d+ tests? in|FAILED \((?:failures|errors)=",
+        r"FAILED [\w./-]+::|={5,} |-{20,} |FLAKY: |Ran \d+ tests? in|FAILED \((?:failures|errors)=",
         r"checking (?:for|whether) |Run-time dependency |A full log can be found",
         r"(?:Segmentation fault|Illegal instruction|Aborted) \(core|Compiling [\w-]+ v\d",
     ]

@@ -32,11 +32,11 @@ def decode(lines: list[Line]) -> list[Line]:
         starts = [0, *(tag.end() for tag in tags)]
         ends = [*(tag.start() for tag in tags), len(text)]
         parts = [(start, _text(text[start:end])) for start, end in zip(starts, ends, strict=True)]
-        parts = [part for part in parts if part[1].strip()]
-        if len(parts) > 1:
+        written = [part for part in parts if part[1].strip()]
+        if len(written) > 1:
             result += [line.cut(start, part) for start, part in parts]
         else:
-            result.append(line.reworded(parts[0][1] if parts else ""))
+            result.append(line.reworded(written[0][1] if written else ""))
     return result
 
 

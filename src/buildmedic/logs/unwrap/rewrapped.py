@@ -8,6 +8,7 @@ from buildmedic.logs.unwrap.decoration import PREFIX
 from buildmedic.logs.unwrap.line_starts import CERTAIN, USUAL
 
 _NARROWEST, _WIDEST_BY_WORD, _WIDEST = 40, 132, 320
+_TERMINALS = (80, 100, 120, 132)
 _CMAKE_WIDTH = 77
 
 
@@ -34,7 +35,8 @@ def _unfolded(lines: list[Line]) -> list[Line]:
         and not _opens_a_line(lines[index + 1].text)
     ]
     exact = {index for index in pairs if _fills(lines[index].text, width)}
-    if len(exact) >= 2 and len(exact) * 2 > sum(len(lines[i].text) > width - 8 for i in pairs):
+    nearly = sum(len(lines[index].text) > width - 8 for index in pairs)
+    if len(exact) >= (1 if width in _TERMINALS else 4) and len(exact) >= 0.7 * nearly:
         # Cut at a column. An editor may have trimmed the blank in the last one.
         joints = {
             index: "" if _fills(line.text, width) else " "

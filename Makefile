@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-full lint reference bench
+
+# Exit status 1 means that a problem was found, which is what the demo is for.
+demo: .venv/.installed
+	@$(BIN)/buildmedic explain examples/logs/torch-extension.log; test $$? -eq 1
+
+test: .venv/.developing
+	$(BIN)/pytest -q -n auto
+
+test-full: .venv/.developing
+	@for script in scripts/setup-full.d/*.sh; do echo "$$script"; bash "$$script" || exit 1; done
+	$(BIN)/pytest -q -n auto -m ""
+
+lint: .venv/.developing
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+reference: .venv/.installed
+	$(BIN)/python scripts/write_reference.py
+
+bench: .venv/.developing
+	@for script in benchmarks/*.py; do \
+	  case $$script in */make_big_log.py) continue;; esac; \
+	  echo "== $$script"; $(BIN)/python "$$script" || exit 1; \
+	done
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	@touch $@
+
+# Where the optional extras have no wheels, the tests that need them skip.
+.venv/.developing: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	-$(BIN)/python -m pip install -q --only-binary hyperscan,patchelf -e '.[fast,wheels]'
+	@touch $@ .venv/.installed
