@@ -11,6 +11,7 @@ from buildmedic.model import BuildmedicError, Evidence, Finding, Fix, InputError
 
 if TYPE_CHECKING:
     from buildmedic.diagnose.explain import explain as explain
+    from buildmedic.diagnose.importing.command import imports as imports
     from buildmedic.diagnose.inspection import inspect as inspect
     from buildmedic.diagnose.linking import link as link
     from buildmedic.diagnose.problems import problems as problems
@@ -19,6 +20,7 @@ __version__ = "0.1.0"
 
 _COMMANDS = {
     "explain": "buildmedic.diagnose.explain",
+    "imports": "buildmedic.diagnose.importing.command",
     "inspect": "buildmedic.diagnose.inspection",
     "link": "buildmedic.diagnose.linking",
     "problems": "buildmedic.diagnose.problems",

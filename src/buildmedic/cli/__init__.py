@@ -14,6 +14,7 @@ from buildmedic.model.scrubbing import scrub
 # Each names a module here that has a click `command`. Only the one that runs is imported.
 COMMANDS = [
     "explain",
+    "imports",
     "inspect",
     "link",
     "problems",

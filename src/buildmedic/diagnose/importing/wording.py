@@ -1,0 +1,102 @@
+"""The pieces that findings about an import share: evidence lines, and ways to rebuild."""
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+
+from buildmedic.diagnose.findings import make_finding, shortened
+from buildmedic.diagnose.fixes import MOST_FIXES, make_fix
+from buildmedic.diagnose.importing.case import Case
+from buildmedic.host.import_trace import Error, Place
+from buildmedic.host.installs import is_site_folder, read_text
+from buildmedic.model import Confidence, Evidence, Finding, Fix, Step
+from buildmedic.model.findings import EVIDENCE_CHARS
+
+base = os.path.basename
+
+
+def finding(
+    problem: str,
+    summary: str,
+    evidence: Iterable[str],
+    why: str,
+    fixes: Iterable[Fix | None],
+    *,
+    subject: str,
+    confidence: Confidence = "confirmed",
+    caution: str = "",
+    **values: str,
+) -> Finding:
+    """A catalog problem in words that fit what the probe saw. Empty evidence is dropped."""
+    return make_finding(
+        problem,
+        values,
+        evidence=lines(*evidence),
+        summary=summary,
+        why=why,
+        fixes=tuple(fix for fix in fixes if fix)[:MOST_FIXES],
+        subject=subject,
+        severity="error",
+        confidence=confidence,
+        caution=caution,
+    )
+
+
+def lines(*texts: str) -> tuple[Evidence, ...]:
+    kept = dict.fromkeys(filter(None, texts))
+    return tuple(Evidence(shortened(text, EVIDENCE_CHARS)) for text in kept)
+
+
+def said(error: Error | None) -> str:
+    """An exception on one line; some packages raise a page of advice."""
+    return " ".join(str(error).split()) if error else ""
+
+
+def quoted(place: Place | None) -> str:
+    if place is None:
+        return ""
+    text = read_text(place.path).split("\n")[place.line - 1 : place.line]
+    return f"{place}: {text[0].strip()}" if text and text[0].strip() else str(place)
+
+
+def listed(items: Sequence[str], most: int = 4) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def python_command(case: Case, *arguments: str) -> str:
+    return shlex.join([case.python.executable, *arguments])
+
+
+def setting_fix(summary: str, variable: str, value: str | None, *, confirmed: bool = True) -> Fix:
+    step = Step("unset", variable) if value is None else Step("set", variable, value)
+    return make_fix(summary, [step], confirmed=confirmed)
+
+
+def rebuild(case: Case, top: str, summary: str, *, isolated: bool = True) -> Fix:
+    """Build the package again, with a command if we know where its sources are."""
+    copy, owner = case.winner(top), case.distribution(top)
+    options = ["--no-cache-dir", *([] if isolated else ["--no-build-isolation"])]
+    install = ["-m", "pip", "install", "--force-reinstall", "--no-deps", *options]
+    for root in case.projects(top):
+        in_place = copy is not None and not is_site_folder(copy.folder)
+        if in_place and os.path.exists(os.path.join(root, "setup.py")):
+            build = python_command(case, "setup.py", "build_ext", "--inplace", "--force")
+            return Fix(summary, f"cd {shlex.quote(root)} && {build}")
+        return Fix(summary, python_command(case, *install, *(["-e"] if in_place else []), root))
+    if owner and owner.from_index and owner.installer != "conda":
+        source = ["--no-binary", owner.name, f"{owner.name}=={owner.version}"]
+        return Fix(summary, python_command(case, *install, *source))
+    return Fix(summary)
+
+
+def reinstall(case: Case, top: str, summary: str) -> Fix:
+    """Only a package that came from an index is fetched by name: a local one's may be taken."""
+    owner = case.distribution(top)
+    if not (owner and owner.from_index):
+        return rebuild(case, top, summary)
+    if owner.installer == "conda":
+        return Fix(summary, shlex.join(["conda", "install", "--force-reinstall", owner.name]))
+    options = ("--force-reinstall", "--no-deps", "--no-cache-dir")
+    wanted = f"{owner.name}=={owner.version}"
+    return Fix(summary, python_command(case, "-m", "pip", "install", *options, wanted))

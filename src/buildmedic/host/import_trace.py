@@ -1,0 +1,357 @@
+"""Import a module in a child of another interpreter, and return the record of what happened."""
+
+import ast
+import os
+import re
+import signal
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from buildmedic.model import UsageError
+from buildmedic.process import Completed, capture
+
+_PROBE = Path(__file__).with_name("import_probe.py")
+# Run with -c, because a script would put its own folder on sys.path in place of the current one.
+# The warnings module skips frames whose file name holds "importlib" and "_bootstrap".
+_START = (
+    "exec(compile(open(__import__('sys').argv[1]).read(), '<importlib._bootstrap probe>', 'exec'),"
+    " {'__name__': 'buildmedic_probe'})"
+)
+# The child's own watchdog should fire first, since it records the stack.
+_GRACE_SECONDS = 2
+_FRAME = re.compile(r'^  File "(.+)", line (\d+) in ', re.MULTILINE)
+
+Kind = Literal["source", "namespace", "extension", "library", "absent", "lacks"]
+Outcome = Literal["imported", "raised", "name-missing", "crashed", "hung", "exited"]
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """Everything that decides how an import goes, apart from the files."""
+
+    python: str
+    cwd: str
+    env: Mapping[str, str] = field(hash=False)
+    timeout: float
+    forced: Mapping[str, str] = field(default_factory=dict, hash=False)
+    """Modules to take from these files, whatever the search would find."""
+    first: tuple[str, ...] = ()
+    """Modules to import beforehand."""
+    locate_crash: bool = False
+
+
+class Place(NamedTuple):
+    path: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}"
+
+
+class Frame(NamedTuple):
+    """A native return address, as an offset into the file that holds the code."""
+
+    path: str
+    offset: int
+
+
+@dataclass(frozen=True, slots=True)
+class Error:
+    number: int
+    """The same for one exception object, however far it travels."""
+    type: str
+    message: str
+    place: Place | None
+    earlier: "Error | None"
+
+    @property
+    def chain(self) -> "list[Error]":
+        """Itself, then each exception that it was raised from or while handling."""
+        return [self, *(self.earlier.chain if self.earlier else ())]
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.message}" if self.message else self.type
+
+
+@dataclass(eq=False, slots=True)
+class Load:
+    """One step of the import. `library` is a load through ctypes; `lacks` is a missing name."""
+
+    kind: Kind
+    module: str
+    path: str = ""
+    name: str = ""
+    place: Place | None = None
+    """The statement that asked for it."""
+    parent: "Load | None" = field(default=None, repr=False)
+    search: tuple[str, ...] = ()
+    """Where an absent module was sought."""
+    error: Error | None = None
+    finished: bool = True
+    mapped: tuple[str, ...] = ()
+    """The libraries in the process when a compiled file failed."""
+    implicit: bool = False
+    """Python 2 tried this name inside the importing package before trying it at the top."""
+
+    @property
+    def compiled(self) -> bool:
+        return self.kind in ("extension", "library")
+
+    @property
+    def failed(self) -> bool:
+        return self.error is not None or self.kind in ("absent", "lacks")
+
+    @property
+    def top(self) -> str:
+        return self.module.partition(".")[0]
+
+    @property
+    def ancestors(self) -> "Iterator[Load]":
+        """The modules that were being imported, innermost first."""
+        load = self.parent
+        while load:
+            yield load
+            load = load.parent
+
+
+@dataclass(frozen=True, slots=True)
+class Python:
+    """The interpreter, as it was when the import began."""
+
+    executable: str
+    version: tuple[int, ...]
+    prefix: str
+    stdlib: str
+    path: tuple[str, ...]
+    """`sys.path` made absolute; the current directory is usually first."""
+    searches_cwd: bool
+    user_site: str
+    suffixes: tuple[str, ...]
+
+    @property
+    def short_version(self) -> str:
+        return f"{self.version[0]}.{self.version[1]}"
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    target: str
+    python: Python
+    outcome: Outcome
+    loads: tuple[Load, ...]
+    error: Error | None
+    path: str
+    """The file of the module that was asked for, if it was imported."""
+    names: Mapping[str, Sequence[str]] = field(hash=False)
+    """What each module concerned defines; gathered only after a failure."""
+    mapped: tuple[str, ...]
+    python_stack: tuple[Place, ...]
+    """After a crash or hang, innermost first."""
+    native_stack: tuple[Frame, ...]
+    process: Completed
+
+    @property
+    def module(self) -> str:
+        return self.target.partition(":")[0]
+
+    @property
+    def name(self) -> str:
+        return self.target.partition(":")[2]
+
+    @property
+    def top(self) -> str:
+        return self.module.partition(".")[0]
+
+    @property
+    def signal(self) -> str:
+        """The fatal signal's name, even if it came after the import, as Python exited."""
+        number = -self.process.status
+        if number <= 0 or self.process.timed_out:
+            return ""
+        if self.outcome != "crashed" and number == signal.SIGALRM:
+            return ""
+        return next((s.name for s in signal.Signals if s == number), f"signal {number}")
+
+    @property
+    def unfinished(self) -> Load | None:
+        """What was being loaded when the process ended."""
+        return next((load for load in reversed(self.loads) if not load.finished), None)
+
+    def load_of(self, module: str) -> Load | None:
+        found = (load for load in self.loads if load.kind not in ("absent", "lacks"))
+        return next((load for load in found if load.module == module), None)
+
+
+def trace_import(target: str, setting: Setting) -> Trace:
+    """`target` is MODULE or MODULE:NAME. Raises `UsageError` if the interpreter does not start."""
+    return trace_imports([target], setting)[0]
+
+
+def trace_imports(targets: Sequence[str], setting: Setting) -> list[Trace]:
+    """Several modules of one top-level package, which is imported only once.
+
+    They share a time limit and run in forks, so trace a target alone before blaming it.
+    """
+    with tempfile.TemporaryDirectory(prefix="buildmedic-") as folder:
+        Path(folder, "request").write_text(_request(targets, setting), encoding="ascii")
+        done = capture(
+            [setting.python, "-B", "-c", _START, _PROBE, folder],
+            cwd=setting.cwd,
+            env=setting.env,
+            timeout=setting.timeout + _GRACE_SECONDS,
+        )
+        events = _events(Path(folder, "events"))
+        if not events:
+            raise UsageError(f"{setting.python} does not start as a Python: {_last_words(done)}")
+        stacks = _text(Path(folder, "stacks"))
+        own = [_events(Path(folder, f"events.{number}")) for number in range(len(targets))]
+    return [
+        _Reader(setting.cwd, events + more).trace(target, stacks, done)
+        for target, more in zip(targets, own, strict=True)
+    ]
+
+
+def _request(targets: Sequence[str], setting: Setting) -> str:
+    def native(value: str) -> str:
+        return f"path({os.fsencode(value)!r})"
+
+    forced = ", ".join(f"{native(name)}: {native(file)}" for name, file in setting.forced.items())
+    return (
+        f"{{'targets': [{', '.join(map(native, targets))}], 'forced': {{{forced}}},"
+        f" 'first': [{', '.join(map(native, setting.first))}],"
+        f" 'timeout': {setting.timeout}, 'locate_crash': {setting.locate_crash}}}"
+    )
+
+
+def _last_words(done: Completed) -> str:
+    if done.timed_out:
+        return "it gave no answer in time"
+    lines = [line for line in done.stderr.splitlines() if line.strip()]
+    fatal = [line for line in lines if line.startswith("Fatal Python error")]
+    return (fatal or lines or [f"it exited with status {done.status}"])[-1]
+
+
+def _text(path: Path) -> str:
+    return path.read_text(errors="replace") if path.exists() else ""
+
+
+def _events(path: Path) -> list[Any]:
+    # What follows the last newline was cut short by the child's death.
+    return [ast.literal_eval(line) for line in _text(path).split("\n")[:-1]]
+
+
+def _from_python2(value: Any) -> Any:
+    """Its strings are bytes, which reach us as one character each."""
+    if isinstance(value, str):
+        return os.fsdecode(value.encode("latin-1", "replace"))
+    if isinstance(value, dict):
+        return {_from_python2(key): _from_python2(item) for key, item in value.items()}
+    return [_from_python2(item) for item in value] if isinstance(value, list) else value
+
+
+class _Reader:
+    def __init__(self, cwd: str, events: list[Any]) -> None:
+        self.cwd = cwd
+        self.python2 = events[0][1]["version"][0] == 2
+        self.events = _from_python2(events) if self.python2 else events
+
+    def trace(self, target: str, stacks: str, done: Completed) -> Trace:
+        single = {event: fields for event, fields in self.events}
+        start, end = single["start"], single.get("end", {})
+        frames = (Place(self._absolute(path), int(line)) for path, line in _FRAME.findall(stacks))
+        if stacks.startswith("Timeout"):
+            # Every thread is listed, and the main one last.
+            main = _FRAME.findall(stacks.rpartition("Thread 0x")[2])
+            frames = (Place(self._absolute(path), int(line)) for path, line in main)
+        return Trace(
+            target=target,
+            python=Python(
+                executable=start["executable"] or done.argv[0],
+                version=tuple(start["version"]),
+                prefix=start["prefix"],
+                stdlib=start["stdlib"],
+                path=tuple(dict.fromkeys(map(self._absolute, start["path"]))),
+                searches_cwd="" in start["path"],
+                user_site=start["user_site"],
+                suffixes=tuple(start["suffixes"]),
+            ),
+            outcome=_outcome(end, stacks, done),
+            loads=self._loads(set(end.get("modules", ()))),
+            error=self._error(end.get("error")),
+            path=self._absolute(end["path"]) if end.get("path") else "",
+            names=end.get("names", {}),
+            mapped=_files(end.get("mapped", ())),
+            python_stack=tuple(frame for frame in frames if not frame.path.startswith("<")),
+            native_stack=tuple(_frames(single.get("crash"))),
+            process=done,
+        )
+
+    def _loads(self, present: set[str]) -> tuple[Load, ...]:
+        loads: list[Load] = []
+        running: dict[int, Load] = {}
+        for event, fields in self.events:
+            if event == "leave" and (load := running.pop(fields["key"], None)):
+                load.finished, load.error = True, self._error(fields.get("error"))
+                load.mapped = _files(fields.get("mapped", ()))
+            elif event in ("enter", "absent", "lacks"):
+                path = fields.get("path", "")
+                load = Load(
+                    kind=fields.get("kind", event),
+                    module=fields["module"],
+                    # A bare name given to ctypes is for the loader to find.
+                    path=path if event == "enter" and not fields["module"] and "/" not in path
+                    else path and self._absolute(path),
+                    name=fields.get("name", ""),
+                    place=self._place(fields["place"]),
+                    parent=next(reversed(running.values()), None),
+                    search=tuple(map(self._absolute, fields.get("search", ()))),
+                    error=self._error(fields.get("error")),
+                    finished=event != "enter",
+                )  # fmt: skip
+                if self.python2 and loads and loads[-1].kind == "absent":
+                    loads[-1].implicit = loads[-1].module.endswith(f".{load.module}")
+                loads.append(load)
+                if event == "enter":
+                    running[fields["key"]] = load
+        return tuple(load for load in loads if load.kind != "absent" or load.module not in present)
+
+    def _error(self, fields: Mapping[str, Any] | None) -> Error | None:
+        if not fields:
+            return None
+        place, earlier = self._place(fields["place"]), self._error(fields["earlier"])
+        return Error(fields["number"], fields["type"], fields["message"], place, earlier)
+
+    def _place(self, place: Sequence[Any] | None) -> Place | None:
+        if not place or place[0].startswith("<"):
+            return None
+        return Place(self._absolute(place[0]), place[1])
+
+    def _absolute(self, path: str) -> str:
+        return path if path.startswith("<") else os.path.normpath(os.path.join(self.cwd, path))
+
+
+def _outcome(end: Mapping[str, Any], stacks: str, done: Completed) -> Outcome:
+    if end.get("stage") == "done":
+        return "imported"
+    if end:
+        lacks_name = end["stage"] == "name" and end["error"]["type"] == "AttributeError"
+        return "name-missing" if lacks_name else "raised"
+    if done.timed_out or stacks.startswith("Timeout"):
+        return "hung"
+    return "crashed" if done.status < 0 else "exited"
+
+
+def _files(mapped: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(row[3] for row in mapped))
+
+
+def _frames(crash: Mapping[str, Any] | None) -> Iterator[Frame]:
+    if not crash:
+        return
+    pieces = [(int(a, 16), int(b, 16), int(at, 16), path) for a, b, at, path in crash["mapped"]]
+    for address in (int(digits, 16) for digits in crash["addresses"]):
+        inside = (Frame(path, address - a + at) for a, b, at, path in pieces if a <= address < b)
+        yield next(inside, Frame("", address))

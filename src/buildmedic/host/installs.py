@@ -1,0 +1,204 @@
+"""What lies on an interpreter's search path: copies of a module, and who installed them.
+
+Read from the files alone, since the interpreter may be any version and its packages may be broken.
+"""
+
+import csv
+import os
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+from buildmedic.host.programs import text_of
+
+_LARGEST_TEXT = 16 << 20
+
+
+@dataclass(frozen=True)
+class Distribution:
+    folder: str
+    """Its .dist-info, .egg-info or EGG-INFO."""
+
+    @property
+    def name(self) -> str:
+        return self._header("Name")
+
+    @property
+    def version(self) -> str:
+        return self._header("Version")
+
+    @cached_property
+    def files(self) -> tuple[str, ...]:
+        """What the installer put there, relative to the site folder."""
+        return tuple(row[0] for row in csv.reader(self._read("RECORD").splitlines()) if row)
+
+    @cached_property
+    def top_modules(self) -> frozenset[str]:
+        listed = self._read("top_level.txt").split()
+        heads = (re.split(r"[/.]", file)[0] for file in ([] if listed else self.files))
+        return frozenset(listed or filter(str.isidentifier, heads)) - {"__pycache__"}
+
+    @property
+    def from_index(self) -> bool:
+        """Installed by name, and not from a folder, file or repository."""
+        return bool(self._read("INSTALLER")) and not self._read("direct_url.json")
+
+    @property
+    def installer(self) -> str:
+        return self._read("INSTALLER").strip()
+
+    @property
+    def editable(self) -> bool:
+        return bool(re.search(r'"editable": *true', self._read("direct_url.json")))
+
+    @property
+    def source(self) -> str:
+        """The folder or file on this machine that it was installed from, if any."""
+        found = re.search(r'"url": *"file://([^"]+)"', self._read("direct_url.json"))
+        return unquote(found[1]) if found else ""
+
+    def requirement_on(self, name: str) -> str:
+        """Its stated need of another distribution, such as "torch==2.4.0"."""
+        need = rf"(?im)^Requires-Dist: *({re.escape(name)} *\(?[<>=~!][^;\n]*)$"
+        found = re.search(need, self._metadata)
+        return re.sub(r"[ ()]", "", found[1]) if found else ""
+
+    @cached_property
+    def _metadata(self) -> str:
+        return self._read("METADATA") or self._read("PKG-INFO")
+
+    def _header(self, key: str) -> str:
+        found = re.search(rf"(?m)^{key}: *(\S+)", self._metadata)
+        return found[1] if found else ""
+
+    def _read(self, name: str) -> str:
+        return read_text(os.path.join(self.folder, name))
+
+
+@dataclass(frozen=True, slots=True)
+class Copy:
+    """One place where a module could be imported from."""
+
+    path: str
+    """The package's folder, or the module's file."""
+    file: str
+    """What Python would run; empty for a folder with no __init__, or inside a zip."""
+    folder: str
+    """The entry of the search path that holds it."""
+    link: str = ""
+    """The .pth file or editable finder that leads Python there."""
+
+
+class Installs:
+    def __init__(self, path: Sequence[str], suffixes: Sequence[str]) -> None:
+        self.path = tuple(path)
+        self.suffixes = (*suffixes, ".py", ".pyc")
+        self._listings: dict[str, frozenset[str]] = {}
+        self._distributions: dict[str, list[Distribution]] = {}
+
+    def listing(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            self._listings[folder] = frozenset(_names_in(folder))
+        return self._listings[folder]
+
+    def copies_in(self, folder: str, name: str) -> list[Copy]:
+        """In Python's order: a package, compiled modules by suffix, then source."""
+        listing, base = self.listing(folder), os.path.join(folder, name)
+        if not os.path.isdir(folder):
+            return [Copy(base, "", folder)] if {name, f"{name}.py"} & listing else []
+        files = [base + suffix for suffix in self.suffixes if name + suffix in listing]
+        if f"{base}.py" in files:
+            files = [file for file in files if not file.endswith(".pyc")]
+        copies = [Copy(file, file, folder) for file in files if os.path.isfile(file)]
+        if name not in listing or not os.path.isdir(base):
+            return copies
+        inits = (os.path.join(base, f"__init__{suffix}") for suffix in self.suffixes)
+        if init := next(filter(os.path.isfile, inits), ""):
+            return [Copy(base, init, folder), *copies]
+        return [*copies, Copy(base, "", folder)]
+
+    def copies(self, top: str) -> list[Copy]:
+        """The first copy of a top-level module in each folder of the path, then editable ones."""
+        found: dict[str, Copy] = {}
+        places = [(folder, self.links.get(folder, "")) for folder in self.path]
+        places += [(os.path.dirname(to), finder) for to, finder in self.redirections(top)]
+        for folder, link in places:
+            for copy in self.copies_in(folder, top)[:1]:
+                linked = Copy(copy.path, copy.file, folder, link)
+                found.setdefault(os.path.realpath(copy.path), linked)
+        return list(found.values())
+
+    @cached_property
+    def links(self) -> dict[str, str]:
+        """Folders that a .pth file adds to the path, whether or not they exist, and that file."""
+        links = {}
+        for folder, file in self._files(r".*\.pth"):
+            for line in read_text(file).splitlines():
+                if line.strip() and not line.startswith(("#", "import ", "import\t")):
+                    links[os.path.normpath(os.path.join(folder, line.strip()))] = file
+        return links
+
+    def redirections(self, top: str) -> Iterator[tuple[str, str]]:
+        """(target, finder) where setuptools' editable finder maps this module."""
+        for mapping, finder in self._finders:
+            if found := re.search(rf"'{re.escape(top)}': '([^']+)'", mapping):
+                yield found[1], finder
+
+    def distributions(self, folder: str) -> list[Distribution]:
+        if folder not in self._distributions:
+            names = sorted(self.listing(folder))
+            kept = (
+                name for name in names if name.endswith((".dist-info", ".egg-info", "EGG-INFO"))
+            )
+            self._distributions[folder] = [Distribution(os.path.join(folder, n)) for n in kept]
+        return self._distributions[folder]
+
+    def owner(self, top: str, folder: str | None = None) -> Distribution | None:
+        """The distribution that installed a top-level module: in one folder, or the first."""
+        for place in [folder] if folder else self.path:
+            # Reading every RECORD is slow, and the owner usually has the module's name.
+            def unlike(distribution: Distribution) -> bool:
+                return not os.path.basename(distribution.folder).lower().startswith(top.lower())
+
+            for distribution in sorted(self.distributions(place), key=unlike):
+                named = os.path.basename(distribution.folder).lower().startswith(f"{top.lower()}-")
+                if top in distribution.top_modules or (named and distribution.editable):
+                    return distribution
+        return None
+
+    def owner_of(self, copy: Copy, top: str) -> Distribution | None:
+        beside_link = self.owner(top, os.path.dirname(copy.link)) if copy.link else None
+        return self.owner(top, copy.folder) or beside_link
+
+    @cached_property
+    def _finders(self) -> list[tuple[str, str]]:
+        files = (file for _, file in self._files(r"__editable__.*finder\.py"))
+        return [("".join(re.findall(r"(?m)^MAPPING\b.*", read_text(f))), f) for f in files]
+
+    def _files(self, pattern: str) -> Iterator[tuple[str, str]]:
+        for folder in filter(is_site_folder, self.path):
+            for name in sorted(filter(re.compile(pattern).fullmatch, self.listing(folder))):
+                yield folder, os.path.join(folder, name)
+
+
+def is_site_folder(folder: str) -> bool:
+    return os.path.basename(folder) in ("site-packages", "dist-packages")
+
+
+def read_text(path: str) -> str:
+    """Empty if it cannot be read."""
+    return text_of(Path(path), _LARGEST_TEXT).replace("\r\n", "\n")
+
+
+def _names_in(folder: str) -> list[str]:
+    try:
+        if not os.path.isfile(folder):
+            return os.listdir(folder)
+        with zipfile.ZipFile(folder) as archive:
+            return [name.partition("/")[0] for name in archive.namelist()]
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return []
