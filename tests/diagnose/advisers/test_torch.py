@@ -71,3 +71,13 @@ def test_an_installed_tensorflow_addon_is_matched_before_it_is_rebuilt():
     finding = advise(undefined("tensorflow_text/ops.so", "_ZTIN10tensorflow8OpKernelE"))
     assert "tensorflow::OpKernel" in finding.summary
     assert "tensorflow_text" in finding.fixes[0].summary
+
+
+def test_a_third_party_extension_is_not_taken_for_torchvision():
+    finding = advise(
+        "RuntimeError: Detected that PyTorch and torch_scatter were compiled with different CUDA "
+        "versions.",
+        torch="2.4.1",
+    )
+    assert [fix.summary[:23] for fix in finding.fixes] == ["Reinstall torch_scatter"]
+    assert finding.fixes[0].command is None

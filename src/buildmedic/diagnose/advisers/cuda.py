@@ -35,11 +35,7 @@ _NVCC_OPTIONS = re.compile(
 )
 _ROCM = re.compile(r"/opt/rocm|\+rocm\d|\bhipcc\b|\bHIPCC\b|__HIP_PLATFORM|\bgfx\d{3}")
 # Names that the compiler's message spells otherwise than the table of removals.
-_LISTED_AS = {
-    "texture": "textureReference",
-    "surface": "surfaceReference",
-    "nvToolsExt": "nvToolsExt.h",
-}
+_LISTED_AS = {"texture": "textureReference", "surface": "surfaceReference"}
 _CHANGED = {
     "cuCtxCreate": ("13.0", "the form whose second argument is a CUctxCreateParams pointer"),
     "cudaMemLocation": ("13.0", "a cudaMemLocation in cudaMemAdvise and cudaMemPrefetchAsync"),
@@ -62,11 +58,12 @@ def missing_part(case: Case) -> Case:
     name = case.values.get("header") or case.values.get("library", "")
     part = next((_PARTS[start] for start in _PARTS if name.startswith(start)), "cuda-cudart-dev")
     toolkit = series(case.facts.get("cuda", ""))
+    moved = ("yes" if version(toolkit) >= (13,) else None) if toolkit else "perhaps"
     return case.with_values(
         conda_package=part,
         system_package=f"{part}-{toolkit.replace('.', '-')}" if toolkit else part,
         target=_CONDA_TARGETS.get(case.facts.get("arch", ""), "x86_64-linux"),
-        moved="yes" if part == "cuda-cccl" and version(toolkit) >= (13,) else None,
+        moved=moved if part == "cuda-cccl" else None,
         hpc_sdk="yes" if re.search(r"hpc_sdk|(?i:nvhpc)", case.log) else None,
         rocm="yes" if _ROCM.search(case.nearby) else None,
     )

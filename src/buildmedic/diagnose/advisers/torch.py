@@ -6,7 +6,7 @@ from buildmedic.binaries.demangle import demangle
 from buildmedic.catalog.tables import removed, torch
 from buildmedic.catalog.tables.reading import series
 from buildmedic.diagnose.advisers import Case
-from buildmedic.diagnose.advisers.gpu_libraries import importing_package, on_jetson
+from buildmedic.diagnose.advisers.gpu_libraries import on_jetson
 
 _COMPANIONS = frozenset({"torchvision", "torchaudio", "torchtext", "torchcodec", "xformers"})
 _LONG_STRING = "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >"
@@ -39,9 +39,9 @@ def platform(case: Case) -> Case:
 
 
 def companion(case: Case) -> Case:
-    named = re.search(r"(?i)torchvision|torchaudio", "".join(case.messages))
-    name = named[0].lower() if named else importing_package(case)
-    name = name if name == "torchaudio" else "torchvision"
+    name = case.values.get("named", "torchvision").lower()
+    if name not in ("torchvision", "torchaudio"):
+        return case.with_values(companion=name, third_party="yes")
     case = case.with_values(companion=name)
     release = torch.release(case.facts.get("torch", ""))
     paired = release and (release.torchaudio if name == "torchaudio" else release.torchvision)
