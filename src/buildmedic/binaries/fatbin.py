@@ -20,9 +20,10 @@ FATBIN_SECTIONS = (".nv_fatbin", "__nv_relfatbin")
 
 _MAGIC = struct.pack("<I", 0xBA55ED50)
 _CONTAINER = struct.Struct("<4sHHQ")
-_ENTRY = struct.Struct("<HHIQ12xI8xQ")
+_ENTRY = struct.Struct("<HHIQ12xI8xQ8xQ")
 _SPECIFIC, _FAMILY, _COMPRESSED = 0x100000, 0x200000, 0x2000 | 0x8000
 _PADDING_BYTES = 4096
+_STUB_BYTES = 4096
 _SCAN_BYTES = 4 << 20
 
 CodeKind = Literal["sass", "ptx", "lto"]
@@ -59,6 +60,8 @@ class Image:
     size: int
     """With its header, as stored."""
     compressed: bool
+    empty: bool = False
+    """Machine code without a kernel. Every link by nvcc adds one for its default architecture."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,11 +90,19 @@ def runs_on(targets: Iterable[GpuTarget], gpu: int) -> bool:
 
 def units_without_code_for(units: Iterable[Unit], gpu: int) -> list[Unit]:
     """A library can serve a GPU in one source file and lack it in the next."""
-    return [unit for unit in units if not runs_on((image.target for image in unit), gpu)]
+    return [u for u in with_kernels(units) if not runs_on((image.target for image in u), gpu)]
+
+
+def with_kernels(units: Iterable[Unit]) -> list[Unit]:
+    return [unit for unit in units if not any(image.empty for image in unit) or _has_code(unit)]
+
+
+def _has_code(unit: Unit) -> bool:
+    return any(image.target.kind == "sass" and not image.empty for image in unit)
 
 
 def gpu_targets(elf: ElfFile) -> list[GpuTarget]:
-    return [total.target for total in totals(read_fatbins(elf))]
+    return [total.target for total in totals(with_kernels(read_fatbins(elf)))]
 
 
 def totals(units: Iterable[Unit]) -> list[TargetTotal]:
@@ -139,7 +150,7 @@ def _read_container(extent: Extent, offset: int) -> tuple[Unit, int]:
     offset, end = offset + header, offset + header + body
     images = []
     while offset < end:
-        kind, _, header, size, capability, flags = _ENTRY.unpack(
+        kind, _, header, size, capability, flags, unpacked = _ENTRY.unpack(
             extent.read(offset, _ENTRY.size, what)
         )
         offset += header + size
@@ -148,8 +159,21 @@ def _read_container(extent: Extent, offset: int) -> tuple[Unit, int]:
         if kind in _KINDS:
             suffix = "a" if flags & _SPECIFIC else "f" if flags & _FAMILY else ""
             target = GpuTarget(capability, suffix, _KINDS[kind])
-            images.append(Image(target, header + size, bool(flags & _COMPRESSED)))
+            compressed = bool(flags & _COMPRESSED)
+            payload = extent.part(offset - size, size, what) if size < _STUB_BYTES else None
+            empty = payload is not None and _is_empty(target, payload, unpacked * compressed)
+            images.append(Image(target, header + size, compressed, empty))
     return tuple(images), end
+
+
+def _is_empty(target: GpuTarget, payload: Extent, unpacked_size: int) -> bool:
+    if target.kind != "sass":
+        return False
+    if not unpacked_size:
+        cubin = payload.head(payload.size)
+        return cubin.startswith(b"\x7fELF") and b".text." not in cubin
+    # Measured with CUDA 12 and 13: the smallest kernel takes more than this, and no stub does.
+    return unpacked_size < (1500 if target.capability < 75 else 2000)
 
 
 def _scan_segments(elf: ElfFile) -> Iterator[Unit]:

@@ -1,8 +1,8 @@
 """The relocations that mark code as position-dependent, for each architecture.
 
-Two kinds cannot go into a shared library: an absolute address in an instruction, and a fixed distance
-to a symbol that another library may replace at load time. The second is what -fPIE code has, and
--fPIE is the default of most distributions' compilers.
+Two kinds cannot go into a shared library: an absolute address in an instruction, and a fixed
+distance to a symbol that another library may replace at load time. The second is what -fPIE code
+has, and -fPIE is the default of most distributions' compilers.
 """
 
 from dataclasses import dataclass

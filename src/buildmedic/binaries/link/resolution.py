@@ -1,7 +1,8 @@
 """Walk a link line from left to right as the linker does, and record what enters the link.
 
 An archive gives up only the members that define something undefined at that moment, and is never
-looked at again unless it is in a group. That one rule is behind most link-order and duplicate errors.
+looked at again unless it is in a group. That one rule is behind most link-order and duplicate
+errors.
 """
 
 import os

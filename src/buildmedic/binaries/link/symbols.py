@@ -1,8 +1,8 @@
 """The linker's table of global symbols, and its rules for two that meet.
 
 A strong definition beats a common symbol, which beats a weak definition, and any of them beats one
-in a shared library. Only two strong definitions in objects clash. A weak reference asks for nothing:
-it pulls no archive member and may stay undefined.
+in a shared library. Only two strong definitions in objects clash. A weak reference asks for
+nothing: it pulls no archive member and may stay undefined.
 """
 
 from collections.abc import Iterable
@@ -46,6 +46,7 @@ class Entry:
     """Not the default if any object says otherwise."""
     referrers: list[LinkObject] = field(default_factory=list)
     """The objects whose reference is not weak."""
+    weak_referrers: list[LinkObject] = field(default_factory=list)
     shared_referrer: SharedLibrary | None = None
 
     @property
@@ -118,6 +119,8 @@ class SymbolTable:
             elif binding != STB_WEAK:
                 # What a discarded group defined is now only referred to.
                 self.want(name).referrers.append(owner)
+            elif entry.state in UNRESOLVED:
+                entry.weak_referrers.append(owner)
 
     def add_shared(self, library: SharedLibrary) -> None:
         for symbol in library.dynamic.exports:

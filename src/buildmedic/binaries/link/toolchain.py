@@ -1,7 +1,8 @@
 """What a compiler driver would add to a link, read from its installation without running it.
 
-GCC keeps its start files and libgcc in `lib/gcc/<triplet>/<version>` beside `bin`, and clang borrows
-the newest such folder. The defaults that distributions choose are strings in the driver itself.
+GCC keeps its start files and libgcc in `lib/gcc/<triplet>/<version>` beside `bin`, and clang
+borrows the newest such folder. The defaults that distributions choose are strings in the driver
+itself.
 """
 
 import os

@@ -1,7 +1,7 @@
 """The references that nothing in a link satisfies.
 
-An undefined symbol counts only if a relocation in a surviving section uses it. A program must resolve
-them all, those of its shared libraries too; a shared library leaves them to the loader.
+An undefined symbol counts only if a relocation in a surviving section uses it. A program must
+resolve them all, those of its shared libraries too; a shared library leaves them to the loader.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from buildmedic.binaries.elf_symbols import STB_LOCAL
 from buildmedic.binaries.link.inputs import LinkObject, SharedLibrary
 from buildmedic.binaries.link.product import Product, made_by_linker
 from buildmedic.binaries.link.search import Indirect
-from buildmedic.binaries.link.symbols import IN_OBJECTS, UNRESOLVED, State
+from buildmedic.binaries.link.symbols import IN_OBJECTS, UNRESOLVED, Entry, State
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,17 +42,12 @@ def _from_objects(product: Product) -> Iterator[Undefined]:
         for name, entry in table.entries.items()
         if entry.state is State.UNDEFINED and not _supplied(product, name)
     }
-    # A weak reference fails too, once another reference has made the symbol strongly undefined.
-    weak_only = {name for name, entry in candidates.items() if not entry.referrers}
+    # A weak reference fails too, once anything else has made the symbol strongly undefined.
+    owners = {o for entry in candidates.values() for o in (*entry.referrers, *entry.weak_referrers)}
     users: dict[str, list[LinkObject]] = {}
-    strong = {owner for entry in candidates.values() for owner in entry.referrers}
-    for owners in (strong, set(product.resolution.objects) - strong):
-        if not candidates.keys() - users.keys() - weak_only:
-            break
-        for owner in filter(owners.__contains__, product.resolution.objects):
-            for name in _names_used(product, owner):
-                if name in candidates and name not in weak_only:
-                    users.setdefault(name, []).append(owner)
+    for owner in filter(owners.__contains__, product.resolution.objects):
+        for name in filter(candidates.__contains__, _names_used(product, owner)):
+            users.setdefault(name, []).append(owner)
     for name, referrers in users.items():
         yield Undefined(name, tuple(referrers), fails or bool(candidates[name].visibility))
 
@@ -98,7 +93,9 @@ def _from_shared_libraries(product: Product, indirect: list[Indirect]) -> Iterat
         for symbol in () if library.implicit else library.dynamic.imports:
             entry = product.table.entries.get(symbol.name)
             in_objects = entry and entry.state in IN_OBJECTS and not entry.hidden
-            if not (symbol.weak or in_objects or made_by_linker(symbol.name)):
+            if in_objects or (entry and _left_to_objects(product, entry) and not symbol.version):
+                continue
+            if not (symbol.weak or made_by_linker(symbol.name)):
                 wanted.setdefault((symbol.name, symbol.version), []).append(library)
     for library in libraries if wanted else ():
         for symbol in library.dynamic.exports:
@@ -108,3 +105,9 @@ def _from_shared_libraries(product: Product, indirect: list[Indirect]) -> Iterat
     fatal = "warn-unresolved-symbols" not in line.switches
     for (name, version), referrers in wanted.items():
         yield Undefined(f"{name}@{version}" if version else name, tuple(referrers), fatal)
+
+
+def _left_to_objects(product: Product, entry: Entry) -> bool:
+    """GNU ld reports a symbol that an object mentions only where an object uses it."""
+    mentioned = entry.state is State.UNDEFINED and bool(entry.referrers or entry.weak_referrers)
+    return mentioned and product.line.linker == "bfd" and "gc-sections" not in product.line.switches

@@ -26,7 +26,7 @@ from buildmedic.diagnose.inspection.examination import (
 from buildmedic.diagnose.inspection.gpu_code import examine_gpu_code
 from buildmedic.diagnose.inspection.loadable import check_loadable, extension_of, loadable_rows
 from buildmedic.diagnose.linking.wording import counted, exact_finding, listed, size_text
-from buildmedic.host.library_places import files_under
+from buildmedic.host.file_trees import files_under
 from buildmedic.model import Fields, Node, Tree
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from buildmedic.binaries.fatbin import Unit, totals, units_without_code_for
+from buildmedic.binaries.fatbin import Unit, totals, units_without_code_for, with_kernels
 from buildmedic.binaries.survey import Survey
 from buildmedic.diagnose.inspection.examination import Examination
 from buildmedic.diagnose.linking.wording import counted, exact_finding, listed, size_text
@@ -14,7 +14,7 @@ _KINDS = {"sass": "machine code", "ptx": "PTX", "lto": "LTO, to be linked"}
 def examine_gpu_code(
     result: Examination, name: str, surveys: Sequence[Survey], gpu: int | None
 ) -> None:
-    units = [unit for each in surveys for unit in each.gpu_code]
+    units = with_kernels(unit for each in surveys for unit in each.gpu_code)
     targets = totals(units)
     result.details["gpu_targets"] = [
         {"target": t.target.name, "kind": t.target.kind, "count": t.count, "bytes": t.size}
@@ -47,7 +47,7 @@ def examine_gpu_code(
 
 
 def _judged(units: list[Unit]) -> list[Unit]:
-    return [unit for unit in units if any(image.target.kind != "lto" for image in unit)]
+    return [u for u in with_kernels(units) if any(image.target.kind != "lto" for image in u)]
 
 
 def _lacking(units: list[Unit], gpu: int) -> list[Unit]:
@@ -84,7 +84,8 @@ def _missing(name: str, gpu: int, lacking: dict[str, list[Unit]], total: int) ->
             f" {listed((t.target.name for t in totals(units)), 10)}"
             for file, units in lacking.items()
         ),
-        why="Machine code runs only on its own major architecture, from its minor version up, and PTX"
+        why="Machine code runs only on its own major architecture, from its minor"
+        " version up, and PTX"
         ' only on that or a later GPU. A launch fails with "no kernel image is available".',
         fixes=[
             Fix(

@@ -158,7 +158,8 @@ def _check_pages(result: Examination, surveyed: Survey) -> None:
             f"{surveyed.name} does not load on {where}",
             subject=surveyed.name,
             evidence=[f"its segments are aligned to {size_text(page)}"],
-            why="A segment's address and file offset disagree, as after stripping a file that an old"
+            why="A segment's address and file offset disagree, as after stripping a"
+            " file that an old"
             " patchelf had edited."
             if broken
             else f"The loader maps segments a page at a time. {users}.",

@@ -146,7 +146,8 @@ def _ways_to_find(loading: Loading, need: Dependency) -> Iterator[Fix]:
     if home := next(homes, None):
         runpath = os.path.join("$ORIGIN", os.path.relpath(home, origin)).removesuffix("/.")
         yield Fix(
-            f"It is in {loading.shown(home)}: link {loading.name(need.needed_by)} with that RUNPATH",
+            f"It is in {loading.shown(home)}: link {loading.name(need.needed_by)} with"
+            " that RUNPATH",
             f"-Wl,-rpath,'{runpath}'" if "'" not in runpath else None,
         )
     facts = machine_facts()
@@ -171,7 +172,8 @@ def missing_versions(loading: Loading) -> Iterator[Finding]:
             f"{loading.name(lack.needed_by)} needs {lack.version}, which {path} does not have",
             subject=lack.version,
             evidence=[
-                f"{lack.version} is needed for {symbols_listed(lack.symbols) or 'the file as a whole'}",
+                f"{lack.version} is needed for"
+                f" {symbols_listed(lack.symbols) or 'the file as a whole'}",
                 f"{path} goes up to {has}" if has else f"{path} has no {family} versions",
             ],
             why="It was built against a newer library than the one that the loader finds.",

@@ -60,7 +60,8 @@ def examine_wheel(path: str, gpu: int | None, library_path: str) -> Examination:
         result.unknown = platforms(wheel) != ["any"]
     elif not wheel.elf_members and not others and platforms(wheel) != ["any"]:
         result.gaps.append(
-            "It is tagged for a platform but holds nothing compiled. If it should, the build skipped"
+            "It is tagged for a platform but holds nothing compiled. If it should, the"
+            " build skipped"
             " its extension: give the build's log to `buildmedic explain`."
         )
     return result

@@ -22,7 +22,8 @@ from buildmedic.host.submodules import read_submodules
 from buildmedic.model import Finding, Fix, Step
 
 _MIXING = (
-    "--allow-multiple-definition: it links, but takes some functions from each copy, and they do not"
+    "--allow-multiple-definition: it links, but takes some functions from each copy,"
+    " and they do not"
     " share their state."
 )
 _LEAST_FOR_LOOSE_COPIES = 3
@@ -147,7 +148,8 @@ def _plain(group: list[Duplicate], moved: list[str]) -> Finding:
     elif all(map(_is_tentative, group)):
         problem = "common-symbols"
         why = (
-            "A variable declared in a header without `extern` is defined by every file that includes"
+            "A variable declared in a header without `extern` is defined by every file"
+            " that includes"
             " it. GCC before 10 and Clang before 11 merged such definitions."
         )
         steps = [Step("append-flag", "CFLAGS", "-fcommon"), Step("rebuild")]
@@ -178,7 +180,8 @@ def _listed_twice(group: list[Duplicate]) -> Finding:
         f"All of {files} enters the link twice",
         subject=files,
         evidence=[f"{symbols_listed([d.symbol.name for d in group])}: defined by each mention"],
-        why="An object, or an archive under --whole-archive, is linked again each time it is named.",
+        why="An object, or an archive under --whole-archive, is linked again each time"
+        " it is named.",
         fixes=[close if left_open else f"Name {files} once"],
     )
 

@@ -133,7 +133,8 @@ def _finding(
         evidence=[
             f"{relocation_name(machine, span.relocation)} from {source} to {target} must span"
             f" {size_text(stretch.length)}; it reaches {size_text(span.limit)}",
-            f"largest: {listed(f'{name} ({size_text(n)})' for name, n in list(objects.items())[:3])}",
+            "largest:"
+            f" {listed(f'{name} ({size_text(n)})' for name, n in list(objects.items())[:3])}",
         ],
         why="References hold 32-bit distances. The object that the linker names is only the first"
         " whose reference does not reach.",

@@ -292,7 +292,8 @@ def _order(library: StaticLibrary | SharedLibrary, claimed: list[Undefined]) -> 
     fixes = [Fix(f"Move {early} after {late}", shlex.join([late, early]))]
     if isinstance(library, SharedLibrary):
         why = (
-            "With --as-needed, which many distributions' compilers pass by default, a shared library"
+            "With --as-needed, which many distributions' compilers pass by default, a"
+            " shared library"
             " is dropped unless something before it needs it."
         )
     else:
