@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from buildmedic.diagnose.inspection import inspect as inspect
     from buildmedic.diagnose.linking import link as link
     from buildmedic.diagnose.problems import problems as problems
+    from buildmedic.repair.running import run as run
 
 __version__ = "0.1.0"
 
@@ -24,6 +25,7 @@ _COMMANDS = {
     "inspect": "buildmedic.diagnose.inspection",
     "link": "buildmedic.diagnose.linking",
     "problems": "buildmedic.diagnose.problems",
+    "run": "buildmedic.repair.running",
 }
 
 __all__ = [

@@ -17,6 +17,7 @@ COMMANDS = [
     "imports",
     "inspect",
     "link",
+    "run",
     "problems",
 ]
 

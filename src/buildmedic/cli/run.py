@@ -1,0 +1,112 @@
+"""`buildmedic run`."""
+
+import contextlib
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from buildmedic.cli.reporting import Output, report_options
+from buildmedic.model import UsageError
+from buildmedic.model.scrubbing import scrub
+from buildmedic.render.progress import ProgressBar
+from buildmedic.repair.console import Console
+from buildmedic.repair.running import MAX_ATTEMPTS, STALL_SECONDS, run
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
+
+
+def _duration(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?|\.\d+)([smh]?)", text)):
+        raise click.BadParameter("give seconds, or a time such as 90s, 45m or 2h")
+    return float(found[1]) * _UNITS[found[2]]
+
+
+def _notify(line: str) -> None:
+    with contextlib.suppress(OSError):
+        click.echo(f"buildmedic: {scrub(line)[:1000]}", file=sys.stderr)
+
+
+def _ask(question: str) -> bool:
+    return click.confirm(f"buildmedic: {scrub(question)}", err=True)
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
+@click.option("--fix", is_flag=True, help="Apply fixes and build again, until it works.")
+@click.option("--yes", "-y", is_flag=True, help="Grant the fixes that need consent.")
+@click.option("--allow-install", is_flag=True, help="Let a fix install a package from our tables.")
+@click.option("--dry-run", is_flag=True, help="Build once, and show what --fix would try.")
+@click.option("--check", metavar="CMD", help="A shell command that must pass after the build.")
+@click.option("--expect", metavar="MODULE[:NAME]", multiple=True, help="It must import afterwards.")
+@click.option("--python", metavar="P", help="The interpreter built for [the command's own].")
+@click.option(
+    "--max-attempts",
+    metavar="N",
+    default=MAX_ATTEMPTS,
+    show_default=True,
+    help="Most builds to run.",
+)
+@click.option(
+    "--timeout", metavar="TIME", callback=_duration, help="Stop an attempt after 90s, 45m, 2h."
+)
+@click.option(
+    "--stall-after",
+    metavar="TIME",
+    default=f"{STALL_SECONDS:.0f}s",
+    show_default=True,
+    callback=_duration,
+    help="Say what is running after this much silence.",
+)
+@click.option("--quiet", "-q", is_flag=True, help="Show a progress bar in place of the output.")
+@click.option(
+    "--log", type=click.Path(dir_okay=False, path_type=Path), help="Save the output here."
+)
+@click.option(
+    "--strict", is_flag=True, help="Exit with 1 if the build passes with a wrong product."
+)
+@click.option(
+    "--rules", multiple=True, type=click.Path(exists=True), help="A rule file of your own."
+)
+@click.option("--ignore", metavar="ID", multiple=True, help="A problem to leave out.")
+@report_options
+def command(output: Output, words: tuple[str, ...], strict: bool, **options: Any) -> int:
+    """Build under watch; with --fix, repair and retry.
+
+    The command keeps its output, input, signals and exit status. After it comes the diagnosis, or
+    one line if all is well.
+
+    \b
+    Examples:
+      buildmedic run -- make -j8
+      buildmedic run --quiet --timeout 2h -- bazel build //...
+      buildmedic run --fix --expect pkg._C -- pip install .
+      buildmedic run --fix --yes --allow-install -- pip install psycopg2
+    """
+    if not words:
+        raise UsageError("give the build command after two dashes: buildmedic run -- make")
+    # A report for a program must have standard output to itself.
+    shared = output.format == "text" or output.file is not None
+    bar = ProgressBar(sys.stderr) if options["quiet"] else None
+    console = Console(
+        stdout=(sys.stdout if shared else sys.stderr).buffer,
+        stderr=sys.stderr.buffer,
+        notify=_notify,
+        progress=bar.show if bar else None,
+        ask=_ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None,
+        foreground=True,
+    )
+    report = run(words, console=console, **options)
+    status: int = report.details["exit_status"]
+    if report.details["open_line"] and output.format == "text" and not output.file:
+        with contextlib.suppress(OSError):
+            click.echo()
+    try:
+        output.write(report)
+    except UsageError as error:  # the build's own status matters more
+        _notify(str(error))
+    return status or int(strict and report.verdict == "suspect")

@@ -1,0 +1,143 @@
+"""Who holds a lock, and who waits for it.
+
+A kernel lock (`flock`, `fcntl`) dies with its holder, and /proc/locks lists it. A lock that is only
+a file's existence, as git's and torch's are, outlives a killed holder and blocks every later build.
+"""
+
+import contextlib
+import os
+import re
+import socket
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildmedic.process.tree import has_proc, process_ids, read_process
+
+_LOCK_NAME = re.compile(r"(?i)(?:.*[._-])?(?:lock|lck|pid)(?:[._-]?(?:file|dir|d))?")
+_HOLDER = re.compile(r"(?i)\A\s*(\d+)\b|\bpid\W{1,4}(\d+)")
+_HOST = re.compile(r"(?i)\bhost(?:name)?\W{1,4}([\w.-]+)|\A\s*\d+[@ ]([a-z][\w.-]*)\s*\Z")
+_LONGEST_NOTE = 256
+
+
+@dataclass(frozen=True, slots=True)
+class Lock:
+    path: str
+    holder: str
+    """Such as "cargo (process 412)"; empty when no living process holds it."""
+
+
+def awaited_lock(pids: Collection[int], env: Mapping[str, str]) -> Lock | None:
+    """The lock that one of these processes waits for."""
+    rows = list(_kernel_locks())
+    for pid, inode, _ in (row for row in rows if row[2] and row[0] in pids):
+        holder = next((p for p, i, waits in rows if i == inode and not waits), 0)
+        files = (path for path, status in _open_files(pid) if status.st_ino == inode)
+        return Lock(next(files, f"inode {inode}"), _described(holder) or "another process")
+    # torch polls for its lock, so nothing ties it to the waiter but torch being loaded.
+    if any(_has_torch(pid) for pid in pids):
+        for path in _torch_locks(env):
+            return Lock(str(path), holder_of(path) or "")
+    return None
+
+
+def holder_of(path: Path) -> str | None:
+    """A living holder, "" if there is none, and None if that cannot be known."""
+    if not has_proc():
+        return None
+    try:
+        status, note = path.lstat(), _note(path)
+    except OSError:
+        return None
+    if (host := _HOST.search(note)) and (host[1] or host[2]) != socket.gethostname():
+        return None
+    if (named := _HOLDER.search(note)) and (holder := _described(int(named[1] or named[2]))):
+        return holder
+    for pid, inode, waits in _kernel_locks():
+        if inode == status.st_ino and not waits:
+            return _described(pid) or "another process"
+    if status.st_uid != os.geteuid() and os.geteuid() != 0:
+        return None  # another user's open files cannot be listed
+    # git closes its lock file while it still holds it, as it does while an editor is open.
+    repository = next((folder.parent for folder in path.parents if folder.name == ".git"), None)
+    for pid in process_ids():
+        if any(os.path.samestat(status, other) for _, other in _open_files(pid)):
+            return _described(pid)
+        if repository and _is_git_in(pid, repository):
+            return _described(pid)
+    return ""
+
+
+def is_lock(path: Path) -> bool:
+    """Named like a lock, and holding at most a note of its owner. Cargo.lock is not one."""
+    if path.is_symlink() or not _LOCK_NAME.fullmatch(path.name):
+        return False
+    try:
+        note = _note(path)
+        if path.is_dir():
+            entries = list(path.iterdir())
+            if len(entries) > 1 or not all(entry.is_file() for entry in entries):
+                return False
+        elif not path.is_file():
+            return False
+    except OSError:
+        return False
+    in_git = any(folder.name == ".git" for folder in path.parents)
+    return in_git or not note.strip() or (len(note) < _LONGEST_NOTE and bool(_HOLDER.search(note)))
+
+
+def _note(path: Path) -> str:
+    file = next(path.iterdir(), path) if path.is_dir() else path
+    if not file.is_file():
+        return ""
+    with file.open("rb") as opened:
+        return opened.read(_LONGEST_NOTE).decode(errors="replace")
+
+
+def _described(pid: int) -> str:
+    process = read_process(pid)
+    return f"{process.name} (process {pid})" if process and process.state != "Z" else ""
+
+
+def _kernel_locks() -> Iterator[tuple[int, int, bool]]:
+    """The process, the file's inode, and whether the process is still waiting."""
+    with contextlib.suppress(OSError):
+        text = Path("/proc/locks").read_text()
+        for arrow, pid, inode in re.findall(r"(?m)^\d+: +(->)? ?\D+?(-?\d+) \w+:\w+:(\d+)", text):
+            yield int(pid), int(inode), bool(arrow)
+
+
+def _open_files(pid: int) -> Iterator[tuple[str, os.stat_result]]:
+    with contextlib.suppress(OSError):
+        for link in list(Path(f"/proc/{pid}/fd").iterdir()):
+            with contextlib.suppress(OSError):
+                if (target := os.readlink(link)).startswith("/"):
+                    yield target, link.stat()
+
+
+def _is_git_in(pid: int, repository: Path) -> bool:
+    process = read_process(pid)
+    if not process or process.state == "Z" or not process.name.startswith("git"):
+        return False
+    try:
+        return Path(f"/proc/{pid}/cwd").readlink().is_relative_to(repository)
+    except OSError:
+        return True
+
+
+def _has_torch(pid: int) -> bool:
+    try:
+        with open(f"/proc/{pid}/maps", "rb") as maps:
+            return any(b"libtorch" in line for line in maps)
+    except OSError:
+        return False
+
+
+def torch_extensions_folder(env: Mapping[str, str]) -> Path:
+    cache = env.get("XDG_CACHE_HOME") or os.path.join(env.get("HOME", "/"), ".cache")
+    return Path(env.get("TORCH_EXTENSIONS_DIR") or os.path.join(cache, "torch_extensions"))
+
+
+def _torch_locks(env: Mapping[str, str]) -> list[Path]:
+    folder = torch_extensions_folder(env)
+    return sorted([*folder.glob("*/lock"), *folder.glob("*/*/lock")])

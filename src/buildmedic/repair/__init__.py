@@ -1,0 +1,1 @@
+"""The watched run, applying fixes, and the loop that retries."""

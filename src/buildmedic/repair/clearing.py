@@ -1,0 +1,183 @@
+"""Move a stale lock or cache out of a build's way. Nothing is deleted, and all can be put back."""
+
+import contextlib
+import itertools
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from buildmedic.host.locks import holder_of, is_lock, torch_extensions_folder
+from buildmedic.host.programs import text_of
+from buildmedic.host.resources import temporary_folder
+from buildmedic.host.submodules import read_submodules
+from buildmedic.repair import cmake_cache
+from buildmedic.repair.change import Change, NotApplicable, Operation, Site, Undo
+from buildmedic.repair.leftovers import walk
+
+_WORD = re.compile(r"'([^']+)'|\"([^\"]+)\"|([^\s'\"(),;]+)")
+
+
+def clear_stale_state(change: Change, site: Site) -> Change:
+    said = " ".join(evidence.text for evidence in change.finding.evidence)
+    if "lock" in change.finding.problem:
+        return _clear_lock(change, said, site)
+    if "cmake" in (said + " ".join(change.finding.trail)).lower() and _is_configuring(change):
+        caches = [path for path in walk(site.folders) if path.name == cmake_cache.NAME]
+        if stale := [cache for cache in caches if _is_stale_cache(cache, said, len(caches))]:
+            for cache in stale:
+                change = _renew_cache(change, cache, site)
+            return change
+    for path in walk(site.folders):
+        if _is_stale_record(path, said):
+            change = change.after(_setting_aside(path, site), f"rm -f {_shown(path, site)}")
+    return replace(change, rebuilds=True)
+
+
+def _is_configuring(change: Change) -> bool:
+    return not change.finding.command and not change.finding.activity.startswith(("comp", "link"))
+
+
+def _shown(path: Path, site: Site) -> str:
+    return shlex.quote(str(path.relative_to(site.cwd) if path.is_relative_to(site.cwd) else path))
+
+
+def _free_name(path: Path) -> Path:
+    names = (f"{path.name}.stale{number or ''}" for number in itertools.count())
+    return next(new for new in map(path.with_name, names) if not os.path.lexists(new))
+
+
+def _setting_aside(path: Path, site: Site) -> Operation:
+    def perform() -> Undo:
+        aside = path.rename(_free_name(path))
+
+        def undo() -> None:
+            if not os.path.lexists(path):
+                aside.rename(path)
+
+        return undo
+
+    return Operation(f"set {_shown(path, site)} aside", perform)
+
+
+def _clear_lock(change: Change, said: str, site: Site) -> Change:
+    path = next(_named_locks([*change.finding.values.values(), said], site), None)
+    if path is None:
+        raise NotApplicable("no lock file of this build was found where the message says")
+
+    def ensure_dead() -> None:
+        if (holder := holder_of(path)) != "":
+            reason = f"{holder} holds it" if holder else "its holder may be alive elsewhere"
+            raise NotApplicable(f"{path} stays: {reason}")
+
+    def perform() -> Undo | None:
+        ensure_dead()  # again, as asking for consent takes time
+        return _setting_aside(path, site).perform()
+
+    ensure_dead()
+    shown = _shown(path, site)
+    command = f"rm {'-rf' if path.is_dir() else '-f'} {shown}"
+    return change.after(Operation(f"set the stale lock {shown} aside", perform), command)
+
+
+def _named_locks(texts: list[str], site: Site) -> Iterator[Path]:
+    """The log may point at a lock, but only at one in a place where this build keeps its state."""
+    env = site.attempt.recipe.env
+    checkout = [folder / ".git" for folder in site.cwd.parents]
+    cache = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME", "/"), ".cache"))
+    places = [site.cwd, *site.folders, *checkout, cache, torch_extensions_folder(env)]
+    words = [*texts, *("".join(groups) for text in texts for groups in _WORD.findall(text))]
+    for word, folder in itertools.product(words, [site.cwd, *site.folders]):
+        with contextlib.suppress(OSError, ValueError):
+            path = folder / word.rstrip(".:")
+            path = path.parent.resolve() / path.name
+            inside = any(path.is_relative_to(place.resolve()) for place in places)
+            if (inside or path.parent == temporary_folder(env).resolve()) and is_lock(path):
+                yield path
+
+
+def _is_stale_cache(cache: Path, said: str, caches: int) -> bool:
+    entries = cmake_cache.entries(cache)
+    home = entries.get("CMAKE_CACHEFILE_DIR", "")
+    moved = Path(home).resolve() != cache.parent.resolve()
+    nested = any((folder / cmake_cache.NAME).exists() for folder in cache.parents[1:])
+    return caches == 1 or str(cache.parent) in said or moved or not (nested or "/" in said)
+
+
+def _renew_cache(change: Change, cache: Path, site: Site) -> Change:
+    """The options that the user chose are carried into the new cache."""
+    generator = cmake_cache.entries(cache).get("CMAKE_GENERATOR", "")
+    configure: list[str] = []
+    if site.line.tool in ("make", "ninja") or "--build" in site.line.arguments:
+        sources = (f for f in cache.parents if (f / "CMakeLists.txt").is_file())
+        if not (source := next(sources, None)):
+            raise NotApplicable("the command does not configure, and its sources were not found")
+        configure = ["cmake", "-S", str(source), "-B", str(cache.parent)]
+        configure += ["-G", generator] if generator else []
+
+    def perform() -> Undo:
+        options = cmake_cache.options(cache)
+        aside = cache.rename(_free_name(cache))
+        with cache.open("xb") as file:
+            file.write(os.fsencode(options))
+        # What CMake learnt of the compilers is kept apart from the cache.
+        probes = [p for p in cache.parent.glob("CMakeFiles/[0-9]*.[0-9]*") if "stale" not in p.name]
+        moved = {probe: probe.rename(_free_name(probe)) for probe in probes}
+
+        def undo() -> None:
+            aside.replace(cache)
+            for probe, old in moved.items():
+                shutil.rmtree(probe, ignore_errors=True)
+                old.rename(probe)
+
+        if configure and (failure := site.execute(configure, change.recipe.env)):
+            undo()
+            raise NotApplicable(f"configuring again failed: {failure}")
+        return undo
+
+    shown = _shown(cache, site)
+    command = " && ".join(filter(None, [f"rm -f {shown}", shlex.join(configure)]))
+    return change.after(Operation(f"set {shown} aside, keeping its options", perform), command)
+
+
+def _is_stale_record(path: Path, said: str) -> bool:
+    if path.name == "config.cache":
+        return bool(re.search("cache|previous run|changes in the environment", said))
+    # A compiler's list of headers outlives a header that was renamed. D's sources end in .d too.
+    gone = re.search(r"No rule to make target [`'‘](.+?)['’]", said)
+    if not gone or path.suffix != ".d":
+        return False
+    text = text_of(path)
+    return bool(re.match(r"\S+\.o\b[^\n:]*:", text)) and gone[1] in text.split()
+
+
+def init_submodules(change: Change, site: Site) -> Change:
+    """Only the empty ones: updating one that is at another commit would move the user's work."""
+    env = {**change.recipe.env, "GIT_TERMINAL_PROMPT": "0"}
+    found = [each for folder in site.folders for each in read_submodules(folder, env)]
+    empty = dict.fromkeys(each.folder for each in found if each.state == "empty")
+    if not empty:
+        moved = [each.name for each in found if each.state == "moved"]
+        reason = (
+            f"{moved[0]} is checked out at another commit, which is yours to change"
+            if moved
+            else ""
+        )
+        raise NotApplicable(reason or "git lists no empty submodule here")
+    by_owner: dict[Path, list[str]] = {}
+    for folder in empty:
+        owner = next((f for f in folder.parents if (f / ".gitmodules").is_file()), site.cwd)
+        by_owner.setdefault(owner, []).append(str(folder.relative_to(owner)))
+    for owner, names in by_owner.items():
+        where = [] if owner == site.cwd else ["-C", os.path.relpath(owner, site.cwd)]
+        argv = ["git", *where, "submodule", "update", "--init", "--recursive", "--", *names]
+
+        def perform(argv: list[str] = argv) -> None:
+            if failure := site.execute(argv, env):
+                raise NotApplicable(f"git could not fetch it: {failure}")
+
+        change = change.after(Operation(shlex.join(argv), perform), shlex.join(argv))
+    return change

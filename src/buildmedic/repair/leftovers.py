@@ -1,0 +1,153 @@
+"""Make a change take effect despite what earlier builds left, without risking a user's file.
+
+make compares only dates, so a new flag rebuilds nothing. An object that was there before we
+started may be a vendor's, with no source: it is never removed, only dated back, so that its own
+rule rebuilds it if it has one. It gets its date again if nothing did.
+"""
+
+import contextlib
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from buildmedic.host.programs import text_of
+from buildmedic.repair import cmake_cache
+from buildmedic.repair.flags import CMAKE_FLAGS
+from buildmedic.repair.recipe import Recipe
+
+_OBJECTS = (".o", ".obj", ".lo", ".gch", ".pch")
+_LINKED = (".a", ".so", ".dylib", ".pyd")
+_NOT_A_BUILD = {".git", ".hg", "node_modules", "site-packages", ".cache", "__pycache__"}
+_MARKS_A_PREFIX = {"pyvenv.cfg", "conda-meta"}
+_MOST_FILES = 300_000
+_LONG_AGO = 10**9  # nanoseconds after 1970; make reads zero as "missing"
+
+# These change which errors a compile gives or what a link finds, never an object that was made.
+_SAME_CODE = re.compile(r"-(?:W|l|L|I|isystem|fpermissive)")
+_CHOOSE_A_COMPILER = re.compile(r"CC|CXX|FC|CUDACXX|CUDAHOSTCXX|NVCC_CCBIN|CUDA_(?:HOME|PATH)")
+_CHANGE_CODE = re.compile(rf"{_CHOOSE_A_COMPILER.pattern}|\w*ARCH\w*")
+_CMAKE_ACTIVITY = ("CMakeFiles", "CMakeFiles/cmake.check_cache", ".ninja_log", cmake_cache.NAME)
+
+
+def walk(folders: Sequence[Path]) -> Iterator[Path]:
+    """Every file that a build there could have made. Links are not followed."""
+    seen: set[str] = set()
+    for top in folders:
+        for folder, subfolders, names in os.walk(top):
+            if folder != str(top) and _MARKS_A_PREFIX.intersection((*subfolders, *names)):
+                subfolders.clear()
+                continue
+            subfolders[:] = [name for name in subfolders if name not in _NOT_A_BUILD]
+            for path in (os.path.join(folder, name) for name in names):
+                if len(seen) > _MOST_FILES:
+                    return
+                if path not in seen and not os.path.islink(path):
+                    seen.add(path)
+                    yield Path(path)
+
+
+class Leftovers:
+    """Made before the first attempt, so that it knows which files the watched build made."""
+
+    def __init__(self, folders: Sequence[Path], started: int) -> None:
+        self._folders, self._started = folders, started
+        self._were_there = set(walk(folders))
+        self._dates: dict[Path, tuple[int, int]] = {}
+        self._entries: dict[tuple[Path, str], str | None] = {}
+        self._edited: dict[Path, set[str]] = {}
+
+    def prepare(self, last: Recipe, following: Recipe, *, rebuild: bool = False) -> None:
+        """Bring the tree from what `last` left to what `following` needs."""
+        names = {name for name, _ in last.env.items() ^ following.env.items()}
+        flags = {*last.flags, *last.wrapped} ^ {*following.flags, *following.wrapped}
+        flags = {(name, flag) for name, flag in flags if name != "jobs"}
+        wrapped = bool(flags & {*last.wrapped, *following.wrapped})
+        new_compiler = wrapped or any(map(_CHOOSE_A_COMPILER.fullmatch, names))
+        new_tools = last.constraints != following.constraints
+        rebuild |= new_tools or any(map(_CHANGE_CODE.fullmatch, names))
+        rebuild |= any(not _SAME_CODE.match(flag) for _, flag in flags)
+        for path in walk(self._folders):
+            with contextlib.suppress(OSError):
+                if path.name == cmake_cache.NAME:
+                    self._prepare_cache(path, last, following, new_compiler)
+                elif rebuild:
+                    self._outdate(path, new_tools)
+
+    def _is_new(self, path: Path) -> bool:
+        complete = len(self._were_there) <= _MOST_FILES
+        fresh = path.stat().st_mtime_ns >= self._started
+        return complete and fresh and path not in self._were_there
+
+    def _outdate(self, path: Path, new_tools: bool) -> None:
+        new = self._is_new(path)
+        if new and path.suffix in _OBJECTS:
+            path.unlink()
+            return
+        generated = new_tools and path.suffix in (".c", ".cpp") and _is_from_cython(path)
+        if generated or path.suffix in _OBJECTS + _LINKED or (new and _is_program(path)):
+            status = path.stat()
+            if _LONG_AGO < status.st_mtime_ns < self._started:
+                self._dates[path] = (status.st_atime_ns, status.st_mtime_ns)
+            elif status.st_mtime_ns != _LONG_AGO:
+                self._dates.pop(path, None)
+            os.utime(path, ns=(status.st_atime_ns, _LONG_AGO))
+
+    def _is_in_use(self, cache: Path) -> bool:
+        """Another project's build folder may lie under the same folder."""
+        signs = (cache.parent / name for name in _CMAKE_ACTIVITY)
+        active = any(sign.exists() and sign.stat().st_mtime_ns >= self._started for sign in signs)
+        return active or cache.parent in self._folders
+
+    def _prepare_cache(self, cache: Path, last: Recipe, following: Recipe, reset: bool) -> None:
+        if not self._is_in_use(cache):
+            return
+        if reset and self._is_new(cache):
+            # A cache never changes its compiler. The command made this one, and will again.
+            cache.unlink()
+            for probed in cache.parent.glob("CMakeFiles/[0-9]*.[0-9]*"):
+                if all(self._is_new(path) for path in walk([probed])):
+                    shutil.rmtree(probed)
+            return
+        old = cmake_cache.entries(cache)
+        values: dict[str, str | None] = {}
+        for name, flag in (*last.flags, *following.flags):
+            for entry in (entry for entry in CMAKE_FLAGS.get(name, ()) if entry in old):
+                text = f" {values.get(entry, old[entry])} ".replace(f" {flag} ", " ").strip()
+                kept = (name, flag) in following.flags
+                values[entry] = f"{text} {flag}".strip() if kept else text
+        for name, _ in last.cmake_entries:
+            values[name] = self._entries.get((cache, name), old.get(name))
+        for name, value in following.cmake_entries:
+            self._entries.setdefault((cache, name), old.get(name))
+            values[name] = value
+        cmake_cache.update(cache, values)
+        needed = {entry for name, _ in following.flags for entry in CMAKE_FLAGS.get(name, ())}
+        self._edited[cache] = (needed | dict(following.cmake_entries).keys()) & values.keys()
+
+    def cache_commands(self, cwd: Path) -> list[str]:
+        """The same edits by hand, for each build folder that the user had configured already."""
+        commands = []
+        for cache, names in self._edited.items():
+            now = cmake_cache.entries(cache)
+            probes = list(cache.parent.glob("CMakeFiles/*/CMakeSystem.cmake"))
+            if names and any(probe.stat().st_mtime_ns < self._started for probe in probes):
+                defines = [f"-D{name}={now.get(name, '')}" for name in sorted(names)]
+                commands.append(shlex.join(["cmake", *defines, os.path.relpath(cache.parent, cwd)]))
+        return commands
+
+    def restore_dates(self) -> None:
+        for path, dates in self._dates.items():
+            with contextlib.suppress(OSError):
+                if path.stat().st_mtime_ns == _LONG_AGO:
+                    os.utime(path, ns=dates)
+
+
+def _is_from_cython(path: Path) -> bool:
+    return text_of(path, 64).startswith("/* Generated by Cython")
+
+
+def _is_program(path: Path) -> bool:
+    return path.is_file() and text_of(path, 4) == "\x7fELF"

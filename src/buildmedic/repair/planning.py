@@ -1,0 +1,180 @@
+"""Turn a fix's steps into changes to this build, the least intrusive first."""
+
+import contextlib
+import itertools
+import os
+import re
+import shlex
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from buildmedic.model import Finding, Fix, Step
+from buildmedic.repair import installers
+from buildmedic.repair.change import Change, NotApplicable, Operation, Site, Undo
+from buildmedic.repair.clearing import clear_stale_state, init_submodules
+from buildmedic.repair.flags import append_flag
+from buildmedic.repair.installing import install_python, provide
+from buildmedic.repair.jobs import limit_jobs
+from buildmedic.repair.recipe import Recipe
+from buildmedic.repair.vetting import vet
+
+# Variables that CMake reads only when it makes a new cache, and the entries that they become.
+_CMAKE_ENTRIES = {
+    "CMAKE_POLICY_VERSION_MINIMUM": "CMAKE_POLICY_VERSION_MINIMUM",
+    "CUDAARCHS": "CMAKE_CUDA_ARCHITECTURES",
+}
+_RETRY_PAUSE_SECONDS = 2
+
+
+def changes_for(finding: Finding, fix: Fix, site: Site) -> Iterator[Change]:
+    """Each way to apply the fix. Raises `NotApplicable` when there is no other."""
+    for step in fix.steps:
+        vet(step, site.attempt.said)
+    actions = {step.action for step in fix.steps}
+    routes = range(2 if "append-flag" in actions else 1)
+    for route in itertools.count() if "limit-jobs" in actions else routes:
+        change = Change(finding, fix, site.attempt.recipe)
+        for step in fix.steps:
+            change = _applied(change, step, site, route)
+        change = _reaching_the_build(change, site)
+        if change.recipe != site.attempt.recipe or change.rebuilds or change.retries:
+            if site.attempt.ended.status == 0 or change.rebuilds:
+                change = replace(change, rebuilds=True)
+                change = change.to(installers.build_again(change.recipe, site))
+            yield change
+
+
+def _applied(change: Change, step: Step, site: Site, route: int) -> Change:
+    recipe, name, value = change.recipe, step.name, step.value
+    match step.action:
+        case "set":
+            return _set(change, name, value, site)
+        case "unset":
+            return change.to(recipe.with_variable(name, None))
+        case "prepend-path":
+            return _prepend(change, name, value, site, route)
+        case "append-flag":
+            return append_flag(change, name, value, site, wrap=route == 1)
+        case "add-argument":
+            return change.to(_with_argument(recipe, name, value, site))
+        case "limit-jobs":
+            return limit_jobs(change, value, site, route)
+        case "constrain-build":
+            return installers.constrain_build(change, value, site)
+        case "provide":
+            return provide(change, name, value, site)
+        case "install-python":
+            return install_python(change, value, site)
+        case "init-submodules":
+            return init_submodules(change, site)
+        case "rebuild":
+            return clear_stale_state(change, site)
+        case "retry":
+            if len(change.fix.steps) > 1:
+                return change
+            pause = Operation("run it once more", _pause)
+            return replace(change.after(pause), retries=True)
+
+
+def _pause() -> Undo:
+    time.sleep(_RETRY_PAUSE_SECONDS)
+    return lambda: None
+
+
+def _reaching_the_build(change: Change, site: Site) -> Change:
+    """An isolated build cannot see a package that is installed for it."""
+    steps = change.fix.steps
+    for_python = any(s.action == "install-python" or s.name == "module" for s in steps)
+    isolated = site.facts.get("isolated") == "yes" and installers.is_isolated(change.recipe, site)
+    if for_python and isolated:
+        return change.to(_with_argument(change.recipe, "pip", installers.NO_ISOLATION, site))
+    return change
+
+
+def _set(change: Change, name: str, value: str, site: Site) -> Change:
+    if name.endswith("FLAGS") and value.startswith("-") and not _subtracts(change, name, value):
+        for flag in value.split():
+            change = append_flag(change, name, flag, site, wrap=False)
+        return change
+    recipe = change.recipe.with_variable(name, value)
+    if name in _CMAKE_ENTRIES:
+        recipe = _with_entry(recipe, _CMAKE_ENTRIES[name], value)
+    change = change.to(recipe)
+    if name == "TMPDIR" and not os.path.isdir(folder := site.cwd / value):
+        command = f"mkdir -p {shlex.quote(value)}"
+        change = change.after(Operation(command, lambda: _make_folder(folder)), command)
+    return change
+
+
+def _subtracts(change: Change, name: str, value: str) -> bool:
+    """Whether the value was worked out from the user's own, as with a rejected architecture."""
+    return bool(set(value.split()) & set(change.recipe.get(name).split()))
+
+
+def _make_folder(folder: Path) -> Undo:
+    folder.mkdir(parents=True)
+
+    def undo() -> None:
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+    return undo
+
+
+def _with_entry(recipe: Recipe, name: str, value: str) -> Recipe:
+    entries = {**dict(recipe.cmake_entries), name: value}
+    return replace(recipe, cmake_entries=tuple(entries.items()))
+
+
+def _in_front(recipe: Recipe, name: str, folder: str) -> Recipe:
+    # An empty entry would put the current folder on the path.
+    old = recipe.get(name)
+    if old.split(os.pathsep)[0] == folder:
+        return recipe
+    return recipe.with_variable(name, f"{folder}{os.pathsep}{old}" if old else folder)
+
+
+def _prepend(change: Change, name: str, folder: str, site: Site, route: int) -> Change:
+    if not os.path.isdir(site.cwd / folder):
+        raise NotApplicable(f"{folder} is not a folder")
+    change = change.to(_in_front(change.recipe, name, folder))
+    libraries = {"LIBRARY_PATH": Path(folder), "PKG_CONFIG_PATH": Path(folder).parent}.get(name)
+    if not libraries or sys.platform != "linux" or libraries.name == "stubs":
+        return change
+    if not any(libraries.glob("lib*.so")) or any("rpath" in s.value for s in change.fix.steps):
+        return change
+    # A library that the linker needed help to find is one that the loader will not find either.
+    if site.builds_python or site.uses("cmake"):
+        if re.search(r"[\s,]", str(libraries)):
+            return change
+        return append_flag(change, "LDFLAGS", f"-Wl,-rpath,{libraries}", site, wrap=route == 1)
+    return change.to(_in_front(change.recipe, "LD_RUN_PATH", str(libraries)))
+
+
+def _with_argument(recipe: Recipe, tool: str, argument: str, site: Site) -> Recipe:
+    if tool == "pip":
+        return installers.add_installer_argument(recipe, argument, site)
+    if tool == "cmake":
+        return _with_cmake_argument(recipe, argument, site)
+    if tool == site.line.tool:
+        return recipe.with_arguments(argument)
+    if tool == "meson" and site.line.tool in ("pip", "uv", "build"):
+        return recipe.with_arguments(f"-Csetup-args={argument}")
+    raise NotApplicable(f"{argument} cannot be passed to {tool} through this command")
+
+
+def _with_cmake_argument(recipe: Recipe, argument: str, site: Site) -> Recipe:
+    defined = re.fullmatch(r"-D(\w+)(?::\w+)?=(.*)", argument)
+    if defined:
+        recipe = _with_entry(recipe, defined[1], defined[2])
+    if site.line.tool == "cmake" and "--build" not in site.line.arguments:
+        return recipe.with_arguments(argument)
+    variables = {entry: name for name, entry in _CMAKE_ENTRIES.items()}
+    if defined and defined[1] in variables and defined[1] not in recipe.get("CMAKE_ARGS"):
+        return recipe.with_variable(variables[defined[1]], defined[2])
+    if site.line.tool in ("cmake", "make", "ninja"):
+        return recipe
+    return recipe.with_word("CMAKE_ARGS", argument)

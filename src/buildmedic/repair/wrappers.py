@@ -1,0 +1,87 @@
+"""Small scripts that stand before a tool on PATH, for a build that ignores its environment.
+
+A build script may fix its own flags, or name its job count. Compilers and builders all let the
+last option win, so a wrapper that appends one changes the build without editing it.
+"""
+
+import os
+import shlex
+import shutil
+import sysconfig
+from collections.abc import Mapping, Sequence
+
+_C_COMPILERS = ("cc", "gcc", "clang")
+_CXX_COMPILERS = ("c++", "g++", "clang++")
+
+_COMPILER = """\
+#!/bin/sh
+# Written by buildmedic: runs the compiler with these flags after the build's own.
+c={c} cxx={cxx} link={link}
+flags= input=
+for word; do
+  case $word in
+    -c|-E|-S|-M|-MM) link= ;;
+    *.c) flags=${default} input=yes ;;
+    *.cc|*.cpp|*.cxx|*.c++|*.C|*.ii) flags=$cxx input=yes ;;
+    *.o|*.a|@*) input=yes ;;
+  esac
+done
+[ "$input" ] || link=
+exec {program} "$@" $flags $link
+"""
+_BUILDER = """\
+#!/bin/sh
+# Written by buildmedic: limits the number of parallel jobs.
+case " $* " in *" -t "*|*" --version "*|*" -- "*) exec {program} "$@" ;; esac
+exec {program} "$@" -j{jobs}
+"""
+_BAZEL = """\
+#!/bin/sh
+# Written by buildmedic: limits the number of parallel jobs.
+builds=
+for word; do
+  shift
+  case $word in
+    build|test|run|coverage) builds=${{builds:-yes}} ;;
+    --) [ "$builds" = yes ] && set -- "$@" --jobs={jobs} && builds=done ;;
+  esac
+  set -- "$@" "$word"
+done
+[ "$builds" = yes ] && set -- "$@" --jobs={jobs}
+exec {program} "$@"
+"""
+_BUILDERS = {"make": _BUILDER, "gmake": _BUILDER, "ninja": _BUILDER, "bazel": _BAZEL}
+
+WRAPPED_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "LIBS")
+
+
+def wrapper_scripts(wrapped: Sequence[tuple[str, str]], env: Mapping[str, str]) -> dict[str, str]:
+    """The text of each wrapper, by its name."""
+
+    def flags(*names: str) -> str:
+        return shlex.quote(" ".join(dict.fromkeys(flag for name, flag in wrapped if name in names)))
+
+    scripts = {}
+    if any(name in WRAPPED_VARIABLES for name, _ in wrapped):
+        for name, program in _compilers(env).items():
+            scripts[name] = _COMPILER.format(
+                c=flags("CFLAGS", "CPPFLAGS"),
+                cxx=flags("CXXFLAGS", "CPPFLAGS"),
+                link=flags("LDFLAGS", "LDLIBS", "LIBS"),
+                default="cxx" if "++" in name else "c",
+                program=shlex.quote(program),
+            )
+    if jobs := dict(wrapped).get("jobs"):
+        for name, text in _BUILDERS.items():
+            if found := shutil.which(name, path=env.get("PATH")):
+                scripts[name] = text.format(program=shlex.quote(os.path.abspath(found)), jobs=jobs)
+    return scripts
+
+
+def _compilers(env: Mapping[str, str]) -> dict[str, str]:
+    names = [*_C_COMPILERS, *_CXX_COMPILERS]
+    if triplet := sysconfig.get_config_var("MULTIARCH"):  # Debian's Python calls them so
+        names += [f"{triplet}-gcc", f"{triplet}-g++"]
+    names += [word for variable in ("CC", "CXX") for word in env.get(variable, "").split()[:1]]
+    found = {os.path.basename(name): shutil.which(name, path=env.get("PATH")) for name in names}
+    return {name: os.path.abspath(program) for name, program in found.items() if program}
