@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from fnmatch import translate
 from functools import cache
 
-
 from buildmedic.catalog.tables.reading import Row, table
 
 

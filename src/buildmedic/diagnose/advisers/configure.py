@@ -7,7 +7,7 @@ from buildmedic.catalog.tables import packages
 from buildmedic.diagnose.advisers import Case
 
 _FROM_PYTHON = {
-    "Torch": "-DCMAKE_PREFIX_PATH=$(python -c 'import torch; print(torch.utils.cmake_prefix_path)')",
+    "Torch": "-DCMAKE_PREFIX_PATH set to torch.utils.cmake_prefix_path",
     "pybind11": "-Dpybind11_DIR=$(python -m pybind11 --cmakedir)",
     "nanobind": "-Dnanobind_DIR=$(python -m nanobind --cmake_dir)",
 }

@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from os.path import commonprefix
 from typing import NamedTuple
 
 from buildmedic.diagnose.advisers import Case
@@ -74,7 +73,8 @@ def _two_copies(case: Case, clashes: list[Clash]) -> Case | None:
     if names[0] == names[1]:
         names = archives
     archive = next((name for name in archives if name), "").rpartition("/")[2]
-    family = re.split(r"_|::", commonprefix(list(functions)))[0]
+    families = {re.split(r"_|::", name)[0] for name in functions}
+    family = families.pop() if len(families) == 1 else ""
     library = family if len(family) > 2 else archive.removeprefix("lib").rpartition(".")[0]
     in_torch = bool(re.search(r"libtorch|caffe2/", case.log))
     vendored = not all(archives) and (in_torch or re.search(r"third_party|submodule", case.log))
@@ -95,6 +95,8 @@ def _commonest(names: list[str]) -> str:
 
 
 def _owner(side: str) -> str:
+    if named := re.search(r" in archive (\S+)", side):
+        return named[1]
     found = _INPUT.search(side)
     return found["archive"] or found["object"] if found else ""
 

@@ -95,7 +95,7 @@ def _of_the_project(case: Case, header: str, notes: dict[str, str]) -> Case | No
 
 def python(case: Case) -> Case:
     """A hand-written compile that names no Python folder fails with the headers installed, too."""
-    compiles = re.findall(r"^\S*(?:cc|g\+\+|c\+\+|clang\S*) .* -[co] .*$", case.nearby, re.M)
+    compiles = re.findall(r"^\S*(?:cc|g\+\+|c\+\+|clang\S*) (?:.* )?-[co] .*$", case.nearby, re.M)
     unlisted = compiles and not any(re.search(r"(?i)(?:-I|-isystem )\S*py|@", c) for c in compiles)
     by_hand = case.facts.get("builder") != "setuptools" and "installer" not in case.facts
     return case.with_values(unlisted="yes" if unlisted and by_hand else None)

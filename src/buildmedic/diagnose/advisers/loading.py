@@ -54,7 +54,7 @@ def symbol(case: Case) -> Case:
         gone = removal(printed, "Python")
         return case.as_problem("built-for-other-python", release=gone.release if gone else None)
     if wanted.owner and wanted.owner.name == "torch":
-        return case.as_problem("torch-abi-mismatch")
+        return case.as_problem("torch-abi-mismatch", symbol=printed)
     if "version" in case.values or wanted.in_cxx_runtime:
         return _of_a_runtime(case, wanted)
     if wanted.is_free_cxx_function and wanted.owner:
@@ -104,8 +104,8 @@ def _advice(wanted: Symbol) -> str | None:
         )
     if abi := wanted.string_abi:
         return (
-            f"The name is of code built with _GLIBCXX_USE_CXX11_ABI={abi}. If the library that "
-            f"defines it is linked, rebuild with -D_GLIBCXX_USE_CXX11_ABI={1 - int(abi)} to match it"
+            f"The name is of code built with _GLIBCXX_USE_CXX11_ABI={abi}. If its library is "
+            f"linked, rebuild with -D_GLIBCXX_USE_CXX11_ABI={1 - int(abi)} to match it"
         )
     if wanted.is_free_cxx_function:
         return f'If {wanted.name} is defined in C, wrap its declaration in extern "C" {{ }}'

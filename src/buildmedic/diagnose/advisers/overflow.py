@@ -32,7 +32,9 @@ def explain(case: Case) -> Case:
         (v["relocation"] for v in (case.values, *case.all_values) if "relocation" in v), ""
     )
     reach = next((text for pattern, text in _REACHES if re.match(pattern, relocation)), None)
-    family = re.match(r"R_(X86_64|PPC64|AARCH64|ARM)", relocation)
+    # gold does not name the relocation.
+    target = relocation or f"R_{case.facts.get('arch', 'x86_64').upper()}"
+    family = re.match(r"R_(X86_64|PPC64|AARCH64|ARM)", target)
     line = link_line(case, _MARKER)
     objects = set(re.findall(r"(?<!\S)\S{1,500}\.o(?!\S)", line.following))
     gpu_objects = sum(bool(_GPU_OBJECT.search(name)) for name in objects)
@@ -66,7 +68,7 @@ def _bulk(case: Case, relocation: str, gpu_objects: int) -> str | None:
         r"\.cu\.o\b|fatbin|cudafe1|lib\w*(?:cuda|cublas|cudnn)", case.nearby
     ):
         return "gpu"
-    if re.search(r"\.l?bss\b|\.data\b|COMMON", messages) or relocation.startswith("R_X86_64"):
+    if re.search(r"\.l?bss\b|\.data\b|COMMON", messages) or relocation[:8] in ("R_X86_64", ""):
         return "data"
     return None
 

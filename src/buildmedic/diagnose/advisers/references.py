@@ -77,8 +77,9 @@ def _toolchain(case: Case, symbols: list[Symbol], line: LinkLine) -> Case | None
         return case.as_problem("runtime-too-old-to-link", version=first.version, gcc=gcc)
     if "std::__1::" in first.text and case.facts.get("os") != "macos":
         return case.as_problem("cxx-libraries-mixed")
-    if all(symbol.in_cxx_runtime for symbol in symbols):
-        if any(word.endswith("++") for word in line.words):
+    runtime = [symbol for symbol in symbols if symbol.in_cxx_runtime]
+    if len(runtime) == len(symbols) or any("__gxx_pers" in symbol.text for symbol in runtime):
+        if any(re.search(r"\+\+(?:-[\d.]+)?$", word) for word in line.words):
             return case.as_problem("runtime-too-old-to-link", version="a newer libstdc++")
         return case.as_problem("cxx-runtime-not-linked").with_confidence("likely")
     return None

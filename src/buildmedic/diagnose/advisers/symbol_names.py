@@ -9,6 +9,7 @@ from buildmedic.catalog.tables.toolchain import Owner, symbol_owner
 _CLASS_DATA = re.compile(r"(?:vtable|typeinfo|typeinfo name|VTT) for (.+)")
 _CXX_RUNTIME = re.compile(
     r"std::|__cxxabiv1::|__gxx_personality|__cxa_(?!atexit|finalize)|operator (?:new|delete)"
+    r"|(?:int|long|char|double)(?: const\*)?$"
 )
 _NEW_STRING = re.compile(r"std::__cxx11::|\[abi:cxx11\]")
 _STRING_IN_FULL = re.compile(r"basic_string<char, std::char_traits<char>, std::allocator<char> ?>")
