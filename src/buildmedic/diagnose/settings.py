@@ -81,7 +81,7 @@ def configured_catalog(
             catalog[name]
         except BuildmedicError as error:
             settings.refuse("ignore", str(error))
-    return Catalog(catalog, [*settings.texts("ignore"), *ignore])
+    return catalog.extended(ignore=[*settings.texts("ignore"), *ignore])
 
 
 def _nearest_pyproject(cwd: StrPath | None) -> Path | None:

@@ -89,7 +89,7 @@ def host_compiler(case: Case) -> Case:
         newest=newest,
         cc=f"{'clang' if clang else 'gcc'}-{newest}",
         cxx=f"{'clang++' if clang else 'g++'}-{newest}",
-        accepting=accepting and accepting.version,
+        accepting=accepting.version if accepting else None,
         conda_compiler="yes" if from_conda else None,
     )
 
