@@ -12,6 +12,11 @@ FORMATS = {
     "text": "text",
     "json": "json_report",
     "markdown": "markdown",
+    "github": "github",
+    "sarif": "sarif",
+    "junit": "junit",
+    "email": "mail",
+    "html": "page",
 }
 
 

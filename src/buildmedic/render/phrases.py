@@ -8,6 +8,7 @@ from buildmedic.render.terminal import clip
 
 HEDGES = {"confirmed": "", "likely": " (likely)", "possible": " (a guess)"}
 
+_MOST_EVIDENCE = 4
 _WITHOUT_FINDINGS = {
     "failed": "A problem was found",
     "suspect": "The build passed, but its product may be wrong",
@@ -73,3 +74,24 @@ def shards(test: TestResult) -> str:
 
 def outcome(test: TestResult) -> str:
     return status_word(test) + (f", shards: {which}" if (which := shards(test)) else "")
+
+
+def account(finding: Finding) -> str:
+    """A finding as unwrapped plain text, for viewers that do their own folding."""
+    shown = finding.evidence[:_MOST_EVIDENCE]
+    lines = [statement(finding)]
+    trail = "in " + " > ".join(finding.trail) if finding.trail else ""
+    if where := ", ".join(filter(None, [finding.attempt, trail, finding.activity])):
+        lines.append(where + (f" ({finding.package})" if finding.package else ""))
+    lines += [f"line {e.line}: {e.text}" if e.line else e.text for e in shown]
+    if shown and (more := unshown(finding, len(shown))) > 0:
+        lines.append(f"and {more:,} more like it")
+    if finding.why:
+        lines.append(f"why: {finding.why}")
+    for number, fix in enumerate(finding.fixes):
+        tried = " (confirmed here)" if fix.confirmed else ""
+        lines.append(f"{'or' if number else 'fix'}: {fix.summary}{tried}")
+        lines += [f"    {line}" for line in (fix.command or "").splitlines()]
+    if finding.caution:
+        lines.append(f"not: {finding.caution}")
+    return "\n".join(lines)

@@ -1,0 +1,107 @@
+"""The report as a SARIF 2.1.0 log, for code scanning and editors."""
+
+import hashlib
+import json
+import re
+from typing import Any
+from urllib.parse import quote
+
+from buildmedic import __version__
+from buildmedic.model import Evidence, Finding, Location, Report, TestResult
+from buildmedic.render import Style, phrases
+from buildmedic.render.checkout import is_absolute, repository_path
+
+_Object = dict[str, Any]
+
+_SCHEMA = (
+    "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+)
+# GitHub refuses a result without a location, so one about no file is put on the project.
+_WHOLE_PROJECT = Location(".")
+
+
+def render(report: Report, style: Style) -> str:
+    results = [_finding(finding) for finding in report.findings]
+    results += [_test(test) for test in phrases.troubled(report.tests)]
+    rules = {name: n for n, name in enumerate(dict.fromkeys(r["ruleId"] for r in results))}
+    driver = {"name": "buildmedic", "version": __version__, "rules": list(map(_rule, rules))}
+    notes = [{"level": "note", "message": _message(gap)} for gap in report.gaps]
+    document = report.to_json()
+    run = {
+        "tool": {"driver": driver},
+        # This says that buildmedic ran, not that the build passed.
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
+        "columnKind": "unicodeCodePoints",
+        "results": [{**result, "ruleIndex": rules[result["ruleId"]]} for result in results],
+        "properties": {
+            name: document[name] for name in ("command", "verdict", "headline", "facts", "details")
+        },
+    }
+    return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _rule(problem: str) -> _Object:
+    return {"id": problem, "shortDescription": _message(problem.replace("-", " ").capitalize())}
+
+
+def _finding(finding: Finding) -> _Object:
+    quoted = [_quoted(evidence) for evidence in finding.evidence if evidence.source]
+    if finding.location and finding.location.path:
+        first = _location(finding.location)
+    else:
+        first = quoted.pop(0) if quoted else _location(_WHOLE_PROJECT)
+    return {
+        "ruleId": finding.problem,
+        "level": finding.severity,
+        "message": _message(phrases.account(finding)),
+        "locations": [first],
+        "relatedLocations": [{"id": number, **place} for number, place in enumerate(quoted, 1)],
+        "occurrenceCount": max(finding.count, 1),
+        "partialFingerprints": _fingerprint(finding.identity),
+        "properties": {
+            "confidence": finding.confidence,
+            "trail": finding.trail,
+            "fixes": [{"summary": fix.summary, "command": fix.command} for fix in finding.fixes],
+        },
+    }
+
+
+def _test(test: TestResult) -> _Object:
+    logical = [{"fullyQualifiedName": test.name}]
+    return {
+        "ruleId": f"test-{test.status}",
+        "level": "warning" if test.status == "flaky" else "error",
+        "message": _message(f"{test.name}: {phrases.outcome(test)}\n{test.message}".strip()),
+        "locations": [{**_location(_WHOLE_PROJECT), "logicalLocations": logical}],
+        "partialFingerprints": _fingerprint(f"test:{test.name}"),
+    }
+
+
+def _quoted(evidence: Evidence) -> _Object:
+    place = Location(evidence.source or "", evidence.line, evidence.column)
+    return {**_location(place), "message": _message(evidence.text)}
+
+
+def _location(location: Location) -> _Object:
+    physical: _Object = {"artifactLocation": {"uri": _uri(location.path)}}
+    if location.line:
+        column = {"startColumn": location.column} if location.column else {}
+        physical["region"] = {"startLine": location.line, **column}
+    return {"physicalLocation": physical}
+
+
+def _uri(path: str) -> str:
+    """Always a local file: the text of a log names no scheme and no host."""
+    path = repository_path(path) or path.replace("\\", "/")
+    return "file:///" + quote(path.lstrip("/"), safe="/:") if is_absolute(path) else quote(path)
+
+
+def _fingerprint(identity: str) -> _Object:
+    return {"buildmedicIdentity/v1": hashlib.sha256(identity.encode()).hexdigest()[:32]}
+
+
+def _message(text: str) -> _Object:
+    """Even in a plain message `{0}` is a placeholder and `[text](target)` is a link."""
+    if "](" in text:
+        text = re.sub(r"[\\\[\]]", r"\\\g<0>", text)
+    return {"text": text.replace("{", "{{").replace("}", "}}")}
