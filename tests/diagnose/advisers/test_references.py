@@ -127,3 +127,11 @@ def test_an_unfound_dependency_explains_the_references_after_it(tmp_path):
 )
 def test_reads_the_symbol(message, problem):
     assert explained(f"{message}\ncollect2: error: ld returned 1 exit status").problem == problem
+
+
+def test_apples_linker_is_read_by_the_symbols_under_its_heading():
+    finding = explained(
+        'Undefined symbols for architecture arm64:\n  "_sqlite3_open", referenced from:\n'
+        "      _main in m.o\nld: symbol(s) not found for architecture arm64"
+    )
+    assert "-lsqlite3" in finding.fixes[0].summary

@@ -113,6 +113,8 @@ def _clashes(log: str) -> Iterator[Clash]:
     before = log.rfind("\n", 0, max(0, log.rfind("\n", 0, start.start()))) + 1
     lines = [line[:2000] for line in log[before:].split("\n", _MOST_LINES)[:_MOST_LINES]]
     for at, line in enumerate(lines):
+        if not any(words in line for words in ("multiple def", "duplicate symbol", "LNK2005")):
+            continue
         after = lines[at + 1 : at + 5]
         if found := re.search(r"multiple definition of [`']([^']+)'(;?)", line):
             # GNU ld names the object on the line before, when the symbol is a function.

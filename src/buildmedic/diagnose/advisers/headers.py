@@ -45,6 +45,9 @@ def _of_the_platform(case: Case, header: str, notes: dict[str, str]) -> Case | N
     system = _system(case)
     if "x86" in notes and case.facts.get("arch") != "x86_64":
         return case.as_problem("x86-code-on-other-cpu", what=header, target=case.facts.get("arch"))
+    if header == "execinfo.h" and system != "macos":
+        # musl has no backtrace(); glibc has had it all along.
+        return case.as_problem("header-of-other-system", home="a Linux with glibc")
     if header == "omp.h":
         return case.as_problem("openmp-unavailable", apple="yes" if system == "macos" else None)
     if "c++" in notes:

@@ -25,6 +25,10 @@ def missing(case: Case) -> Case:
         return case.as_problem("msvc-missing")
     if name == "nvcc":
         return case.as_problem("cuda-toolkit-missing")
+    if name in ("cargo", "rustc"):
+        return case.as_problem("rust-missing")
+    if name.endswith("-NOTFOUND"):
+        return case.with_values(variable=name.removesuffix("-NOTFOUND"))
     if _COMPILER.fullmatch(name):
         return case.as_problem("compiler-missing")
     known = packages.provider("program", name) is not None

@@ -106,6 +106,7 @@ def _known_library(case: Case, symbols: list[Symbol], line: LinkLine) -> Case | 
 def not_linked(case: Case, owners: list[Owner]) -> Case:
     """The first of these libraries is the finding; the fix names them all."""
     link = " ".join(dict.fromkeys(owner.link for owner in owners))
+    gnu_flags = re.fullmatch(r"-[\w+=-]+(?: -[\w+=-]+)*", link) and "apple" not in case.values
     return case.as_problem(
         "library-not-linked",
         owner=owners[0].name,
@@ -113,7 +114,7 @@ def not_linked(case: Case, owners: list[Owner]) -> Case:
         library=owners[0].library,
         place=_PLACES.get(case.facts.get("builder", "")),
         advice=_OWNER_ADVICE.get(owners[0].name),
-        plain="yes" if re.fullmatch(r"(?:-[\w+=-]+ ?)+", link) else None,
+        plain="yes" if gnu_flags else None,
         system="yes" if owners[0].library in _PART_OF_THE_TOOLCHAIN else None,
     ).with_confidence("likely")
 

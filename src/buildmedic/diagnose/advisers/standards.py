@@ -70,7 +70,7 @@ def _header_of(symbol: str, in_c: bool) -> str:
         return "utility"
     others = {"numeric_limits": "limits", "make_unique": "memory", "nullopt": "optional"}
     others |= {"clamp": "algorithm", "scoped_lock": "mutex", "apply": "tuple", "byte": "cstddef"}
-    others |= {"bit_cast": "bit", "jthread": "thread", "same_as": "concepts"}
+    others |= {"bool": "stdbool.h", "bit_cast": "bit", "jthread": "thread", "same_as": "concepts"}
     return others.get(symbol, symbol)
 
 
