@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from buildmedic.catalog import builtin
+from buildmedic.catalog.index import entry_of, scan
 from buildmedic.catalog.loading import PROBLEM_FILES
 from buildmedic.catalog.matching import match
 from buildmedic.catalog.parsing import parse, quotes_a_placeholder
@@ -21,7 +22,15 @@ each_problem = pytest.mark.parametrize("problem", PROBLEMS, ids=lambda p: f"{p.t
 def winners(text, wording):
     lines = Lines([Line(row, number) for number, row in enumerate(text.split("\n"), 1)])
     facts = {k: v.split("|")[0] for k, v in wording.when.items() if not v.startswith("!")}
-    return [found.problem.id for found in match(PROBLEMS, lines, facts)]
+    return [found.problem.id for found in match(builtin(), lines, facts)]
+
+
+def test_the_quick_scan_sees_what_a_full_parse_does():
+    for path in PROBLEM_FILES.glob("*.toml"):
+        parsed = parse(read_toml(path), path.name, path.stem, custom=False)
+        scanned = list(scan(path))
+        assert [entry[:2] for entry in scanned] == [entry_of(problem)[:2] for problem in parsed]
+        assert [entry.problem() for entry in scanned] == parsed
 
 
 def test_no_id_is_defined_twice():

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple, Protocol
 
+from buildmedic.catalog.loading import Catalog
 from buildmedic.catalog.problem import Problem, Wording
 from buildmedic.catalog.templates import holds
 from buildmedic.model import Facts
@@ -45,20 +46,15 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.MULTILINE)
 
 
-def match(problems: Iterable[Problem], text: Searchable, facts: Facts) -> list[Match]:
+def match(catalog: Catalog, text: Searchable, facts: Facts) -> list[Match]:
     """At most one match for a line, in the order of the lines."""
-    rules = [
-        (literal, problem, wording)
-        for problem in problems
-        for wording in problem.wordings
-        for literal in wording.literals
-    ]
-    found = text.find_all({literal for literal, _, _ in rules})
+    found = text.find_all(catalog.literals)
     rivals: dict[int, list[Match]] = defaultdict(list)
-    for literal, problem, wording in rules:
-        if literal in found and holds(wording.when, facts):
-            for hit in _matches(literal, problem, wording, text, found[literal]):
-                rivals[hit.line].append(hit)
+    for problem in catalog.worded_with(found):
+        for wording in problem.wordings:
+            for literal in wording.literals if holds(wording.when, facts) else ():
+                for hit in _matches(literal, problem, wording, text, found.get(literal, ())):
+                    rivals[hit.line].append(hit)
     return [_winner(rivals[line]) for line in sorted(rivals)]
 
 

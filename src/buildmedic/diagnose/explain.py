@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 from buildmedic.catalog import Catalog
 from buildmedic.diagnose.ranking.hits import Build
@@ -64,12 +63,10 @@ def each_log(
                 return
 
 
-@cache
 def triggers_for(catalog: Catalog) -> list[bytes]:
     from buildmedic.logs.triggers import triggers
 
-    wordings = [w for problem in catalog if problem.role != "harmless" for w in problem.wordings]
-    return triggers((literal, w.examples) for w in wordings for literal in w.literals)
+    return triggers(catalog.literals, catalog.custom_literals)
 
 
 def judge_log(

@@ -34,6 +34,7 @@ class WordIndex:
                 last_word = int.from_bytes(literal[last : last + WORD], byteorder)
                 self._by_word[first_word].append((literal, last_word))
                 self._words.update((first_word, last_word))
+        self._bytes_of_short = set(b"".join(self._short))
 
     def candidates(self, chunk: bytes) -> set[bytes]:
         """Every literal that is present, and a few that are not."""
@@ -44,7 +45,10 @@ class WordIndex:
         return found
 
     def present(self, chunk: bytes) -> set[bytes]:
-        return {literal for literal in self.candidates(chunk) if literal in chunk}
+        # One byte is found, or missed, ten times faster than a short literal.
+        absent = {byte for byte in self._bytes_of_short if byte not in chunk}
+        candidates = (text for text in self.candidates(chunk) if absent.isdisjoint(text))
+        return {literal for literal in candidates if literal in chunk}
 
 
 class Hyperscan:

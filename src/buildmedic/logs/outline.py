@@ -121,6 +121,7 @@ _SUCCESSES: tuple[tuple[str, str, tuple[str, ...], tuple[str, ...]], ...] = (
         (),
     ),
 )
+SUCCESS_LITERALS = tuple(literal for _, _, literals, _ in _SUCCESSES for literal in literals)
 
 
 def attempts(lines: Lines) -> list[Attempt]:

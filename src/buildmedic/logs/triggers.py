@@ -4,38 +4,39 @@ import re
 from collections.abc import Iterable
 
 from buildmedic.logs.literals import SHORTEST_INDEXED
+from buildmedic.logs.outline import SUCCESS_LITERALS
+from buildmedic.logs.readers.errors import ERRORS
+from buildmedic.logs.readers.relays import RELAYS
 
-# Without hyperscan each short trigger costs a pass over the log, so these few stand in for every
-# short literal whose messages hold one of them.
-STEMS = (
-    "rror:",
-    "rror ",
-    "error[",
-    "ERROR",
-    "FAIL",
-    "fatal:",
-    "***",
-    "##[",
-    "Killed",
-    "TASK [",
-    "not found",
+# Without hyperscan a short trigger costs a pass over the log, so these few stand in for all our
+# short literals. A failure has one of them, or a long literal, on its own line or close by.
+_STEMS = ("rror:", ": error ", "error[E", "ERROR:", "FAIL", "***", "##[", "Killed", "TASK [")
+_LANDMARKS = (
+    "Traceback (most recent call last)",
+    "CMake Error at ",
+    ": fatal error C",
+    "Test output for ",
+    "test session starts",
+    "short test summary info",
+    "Stats over 2 runs",
+    "Building wheel for ",
+    "Build failed in Jenkins",
+    "compiler identification is",
+    "The Meson build system",
 )
 
 # What JSON and HTML escape, and what `plain` changes, cannot be looked for in the raw bytes.
-_UNSAFE = r"['\"<>&\\]|[^ -~]"
+_UNSAFE = re.compile(r"['\"<>&\\]|[^ -~]")
 
 
-def triggers(rules: Iterable[tuple[str, Iterable[str]]]) -> list[bytes]:
-    """From pairs of a literal and example messages that hold it."""
-    chosen = set(STEMS)
-    for literal, examples in rules:
-        piece = max(re.split(_UNSAFE, literal), key=len)
-        if len(piece) >= SHORTEST_INDEXED:
-            chosen.add(piece)
-        elif not _stems_cover(literal, [text for text in examples if literal in text]):
-            chosen.add(piece if len(piece) >= 4 else literal)
+def triggers(ours: Iterable[str], custom: Iterable[str] = ()) -> list[bytes]:
+    """A user's literal is a trigger however short it is: nothing says what stands near it."""
+    readers = (literal for shape in (*RELAYS, *ERRORS) for literal in shape.literals)
+    pieces = map(_raw_piece, (*ours, *readers, *SUCCESS_LITERALS, *_LANDMARKS))
+    chosen = {*_STEMS, *(piece for piece in pieces if len(piece) >= SHORTEST_INDEXED)}
+    chosen.update(piece if len(piece := _raw_piece(text)) >= 4 else text for text in custom)
     return sorted(trigger.encode() for trigger in chosen)
 
 
-def _stems_cover(literal: str, examples: list[str]) -> bool:
-    return all(any(stem in text for stem in STEMS) for text in examples or [literal])
+def _raw_piece(literal: str) -> str:
+    return max(_UNSAFE.split(literal), key=len)

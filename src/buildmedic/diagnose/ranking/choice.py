@@ -94,7 +94,9 @@ def _leading_to_failure(build: Build, errors: list[Hit]) -> set[Hit]:
         final.update(bursts[-1][0])
     # A parallel build goes on long after a compiler has failed, and tests go on after a failure.
     builders = [relay.line for relay in build.relays if relay.tool in _BUILDERS]
-    final.update(hit for hit in errors if hit.kind in _FROM_A_BUILD and builders)
+    final.update(
+        hit for hit in errors if hit.kind in _FROM_A_BUILD and (builders or not build.relays)
+    )
     final.update(hit for hit in errors if hit.kind in ("test", "lint"))
     return final
 
