@@ -10,20 +10,24 @@ from typing import TYPE_CHECKING
 from buildmedic.model import BuildmedicError, Evidence, Finding, Fix, InputError, Report, UsageError
 
 if TYPE_CHECKING:
+    from buildmedic.diagnose.doctor import doctor as doctor
     from buildmedic.diagnose.explain import explain as explain
     from buildmedic.diagnose.importing.command import imports as imports
     from buildmedic.diagnose.inspection import inspect as inspect
     from buildmedic.diagnose.linking import link as link
     from buildmedic.diagnose.problems import problems as problems
+    from buildmedic.model.saved import load_report as load_report
     from buildmedic.repair.running import run as run
 
 __version__ = "0.1.0"
 
 _COMMANDS = {
     "explain": "buildmedic.diagnose.explain",
+    "doctor": "buildmedic.diagnose.doctor",
     "imports": "buildmedic.diagnose.importing.command",
     "inspect": "buildmedic.diagnose.inspection",
     "link": "buildmedic.diagnose.linking",
+    "load_report": "buildmedic.model.saved",
     "problems": "buildmedic.diagnose.problems",
     "run": "buildmedic.repair.running",
 }

@@ -14,10 +14,12 @@ from buildmedic.model.scrubbing import scrub
 # Each names a module here that has a click `command`. Only the one that runs is imported.
 COMMANDS = [
     "explain",
+    "doctor",
     "imports",
     "inspect",
     "link",
     "run",
+    "report",
     "problems",
 ]
 

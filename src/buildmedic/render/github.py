@@ -1,4 +1,4 @@
-"""Workflow commands that GitHub Actions shows as annotations, on the source line if there is one."""
+"""Workflow commands that GitHub Actions shows as annotations, on source lines where it can."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -1,0 +1,26 @@
+"""buildmedic report"""
+
+from pathlib import Path
+
+import click
+
+from buildmedic.cli.reporting import Output, report_options
+from buildmedic.model.saved import load_report
+
+
+@click.command("report")
+@click.argument("saved", type=click.Path(path_type=Path))
+@report_options
+def command(saved: Path, output: Output) -> int:
+    """Show a report saved with --json in another format.
+
+    A build runs once, and its report can then go to several places. The exit status is that of
+    the saved verdict.
+
+    \b
+    Examples:
+      buildmedic run --json --output report.json -- pip install .
+      buildmedic report report.json --format html --output report.html
+      buildmedic report report.json --format email | sendmail -t
+    """
+    return output.write(load_report(saved))
