@@ -57,6 +57,7 @@ def test_a_pointer_file_in_place_of_a_library(tmp_path):
         ("/lib64/libc.so.6: version `GLIBC_2.34' not found (required by a.so)", "Ubuntu 22.04"),
         ("libGL.so.1: cannot open shared object file: No such file or directory", "libgl1"),
         ("libpython3.9.so.1.0: cannot open shared object file: No such file", "libpython3.9"),
+        ("/app/a.abi3.so: cannot open shared object file: No such file", "architecture"),
         ("a.so: undefined symbol: __atomic_fetch_add_8", "-latomic"),
         ("a.so: undefined symbol: __gxx_personality_v0", "g++"),
         ("a.so: undefined symbol: _ZSt28__throw_bad_array_new_lengthv", "newer libstdc++"),

@@ -48,6 +48,8 @@ def _of_the_platform(case: Case, header: str, notes: dict[str, str]) -> Case | N
     if header == "execinfo.h" and system != "macos":
         # musl has no backtrace(); glibc has had it all along.
         return case.as_problem("header-of-other-system", home="a Linux with glibc")
+    if header in ("arm_neon.h", "arm_sve.h") and case.facts.get("arch", "x86_64") == "x86_64":
+        return case.as_problem("header-of-other-system", home="ARM")
     if header == "omp.h":
         return case.as_problem("openmp-unavailable", apple="yes" if system == "macos" else None)
     if "c++" in notes:

@@ -23,6 +23,9 @@ def library(case: Case) -> Case:
     name = path.rpartition("/")[2]
     if name.startswith("ld-linux") and case.values.get("musl"):
         return case.as_problem("glibc-binary-on-musl")
+    if "/" in path and re.search(r"\.(?:cpython-[\w-]+|abi3)\.so$", name):
+        # Python opens only files that it has found, and glibc reports a foreign one as absent.
+        return case.as_problem("wrong-architecture", file=path).with_confidence("likely")
     provider = packages.provider("runtime-library", name)
     brew = provider.on("homebrew") if provider and case.values.get("apple") else None
     python = re.match(r"lib(python\d\.\d+)", name)

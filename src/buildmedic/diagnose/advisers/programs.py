@@ -57,4 +57,6 @@ def compiler(case: Case) -> Case:
     unusual = parts and (parts["release"] or (parts["triplet"] and tool != name))
     language = {"CXX": "C++"}.get(values.get("language", ""))
     language = language or {"g++": "C++", "gfortran": "Fortran"}.get(tool or "")
+    if unusual:
+        case = case.with_values(program=values.get("program") or name)
     return case.with_values(tool=tool, language=language, named="yes" if unusual else None)

@@ -30,7 +30,7 @@ _C_HEADERS = {
 
 def needed(case: Case) -> Case:
     wanted = case.values.get("needed") or _standard_of(case.values.get("feature", ""))
-    place = _PLACES.get(case.facts.get("builder", ""), "extra_compile_args in setup.py")
+    place = _PLACES.get(case.facts.get("builder", ""), "such as extra_compile_args in setup.py")
     case = case.with_values(needed=wanted, place=place, gcc=_GCC_FOR.get(wanted))
     have = version(case.facts.get("compiler_version", ""))
     if case.facts.get("compiler") == "gcc" and have and have < version(_GCC_FOR.get(wanted, "")):
