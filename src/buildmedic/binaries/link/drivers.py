@@ -221,7 +221,7 @@ def _runtime_libraries(command: Command, request: _Request, toolchain: Toolchain
 
 
 def _host_command(command: Command, env: Mapping[str, str], line: LinkLine) -> Command:
-    """nvcc puts every input in one group, ahead of the CUDA runtime, and calls the host compiler."""
+    """nvcc hands the host compiler one group: every input, then the CUDA runtime."""
     host, cudart = env.get("NVCC_CCBIN") or "g++", "static"
     flags: list[str] = []
     inputs: list[str] = []

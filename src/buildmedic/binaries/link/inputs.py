@@ -68,7 +68,7 @@ class LinkObject:
     size: int = 0
     """Of its sections that take address space."""
     suspects: "list[tuple[int, Symbol, int, bool]]" = field(default_factory=list, repr=False)
-    """Relocations that may be position-dependent: type, symbol, section, whether it is read-only."""
+    """Relocations that may be position-dependent: type, symbol, section, and if read-only."""
 
     @property
     def name(self) -> str:

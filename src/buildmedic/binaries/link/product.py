@@ -151,8 +151,7 @@ class Product:
         line = self.line
         named = {line.entry, "_init", "_fini", *line.wanted, *line.required}
         exports_all = line.product == "shared" or "export-dynamic" in line.switches
-        shared = self.resolution.shared
-        known_outside = {symbol.name for library in shared for symbol in library.dynamic.symbols}
+        known_outside = self.table.known_to_shared
         for name, entry in self.table.entries.items():
             if not isinstance(entry.owner, LinkObject) or entry.symbol is None:
                 continue

@@ -67,6 +67,8 @@ class SymbolTable:
         self.duplicates: list[Duplicate] = []
         self.newly_undefined: list[str] = []
         """Grows with each new need; ld searches an archive or group again only if it has."""
+        self.known_to_shared: set[str] = set()
+        """A program must export these, so --gc-sections keeps them."""
         self._renamed = {
             old: new
             for name in wrapped
@@ -123,7 +125,10 @@ class SymbolTable:
                 entry.weak_referrers.append(owner)
 
     def add_shared(self, library: SharedLibrary) -> None:
+        self.known_to_shared.update(symbol.name for symbol in library.dynamic.imports)
         for symbol in library.dynamic.exports:
+            if not self._is_another_thing(symbol):
+                self.known_to_shared.add(symbol.name)
             if not symbol.hidden_version and self._yields_to(symbol, library):
                 entry = self.entries.setdefault(symbol.name, Entry(State.SHARED))
                 entry.state, entry.owner, entry.symbol = State.SHARED, library, symbol
@@ -143,6 +148,12 @@ class SymbolTable:
             if wanted or (for_shared_libraries and entry.shared_referrer):
                 return True
         return False
+
+    def _is_another_thing(self, symbol: Symbol) -> bool:
+        """ld ignores a library's function that has the name of our variable, and the reverse."""
+        entry = self.entries.get(symbol.name)
+        ours = entry.symbol.type if entry and entry.symbol and entry.state in IN_OBJECTS else 0
+        return bool(ours and symbol.type and ours != symbol.type)
 
     def _yields_to(self, symbol: Symbol, library: SharedLibrary) -> bool:
         entry = self.entries.get(symbol.name)

@@ -23,7 +23,7 @@ _LARGE_PAGES = {
 
 
 def extension_of(surveyed: Survey) -> ModuleName | None:
-    """Its name as a module, if it is meant to be imported. Many a plain library ends in `.so` too."""
+    """Its name as a module, if it is meant to be imported; plain libraries end in `.so` too."""
     name = module_name(surveyed.elf.extent.path) if surveyed.kind == "shared library" else None
     if name is None or not (surveyed.init_functions or surveyed.uses_python):
         return None

@@ -205,7 +205,7 @@ def _owner(owner: LinkObject) -> str:
 
 
 def _entry_of(member: LinkObject) -> tuple[LinkObject, Pull] | None:
-    """The member through which its archive entered the link, and the reference that asked for it."""
+    """The member through which its archive entered the link, and the reference behind that."""
     while member.pull and member.library:
         referrer = member.pull.referrer
         if not (isinstance(referrer, LinkObject) and _is_in(referrer, member.library)):

@@ -1,0 +1,29 @@
+from buildmedic.binaries import demangle as module
+from buildmedic.binaries.demangle import demangle
+
+
+def test_agrees_with_cxxfilt_on_the_standard_library(bench):
+    library = bench.run("gcc -print-file-name=libstdc++.so").strip()
+    names = bench.run(f"nm -D -j --defined-only {library}").split()[::5]
+    assert len(names) > 500
+    assert (
+        list(map(demangle, names))
+        == bench.run("c++filt --no-verbose", input="\n".join(names)).splitlines()
+    )
+
+
+def test_leaves_what_is_not_cxx():
+    assert [demangle(name) for name in ("i", "main", "_Z", "_Zzz", "_Z3fo\0ov")] == [
+        "i",
+        "main",
+        "_Z",
+        "_Zzz",
+        "_Z3fo\0ov",
+    ]
+
+
+def test_falls_back_to_cxxfilt_and_then_to_the_name(monkeypatch):
+    monkeypatch.setattr(module, "_runtime_demangler", lambda: None)
+    assert demangle.__wrapped__("_Z3fooi") == "foo(int)"
+    monkeypatch.setenv("PATH", "")
+    assert demangle.__wrapped__("_Z3fooi") == "_Z3fooi"

@@ -1,0 +1,1 @@
+from support.binaries import bench  # noqa: F401
