@@ -143,7 +143,7 @@ def accepts(toolkit: Toolkit, arch: int, suffix: str, env: Mapping[str, str]) ->
         return arch in toolkit.archs
     # The listing leaves out the `a` and `f` variants.
     option = f"-arch=sm_{arch:d}{suffix if suffix in ('a', 'f') else ''}"
-    asked = [toolkit.nvcc, "--dryrun", option, "-x", "cu", "-c", os.devnull]
+    asked = [str(toolkit.nvcc), "--dryrun", option, "-x", "cu", "-c", os.devnull]
     said = capture(asked, env=_without_flags(env))
     return True if said.ok else False if _REJECTS_ARCH.search(said.stderr) else None
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from buildmedic.catalog.tables import cuda as cuda_table
@@ -153,7 +154,9 @@ def host_outcome(toolkit: Toolkit, host: Compiler, trial: Trial, machine: Machin
     return Outcome(
         "confirmed",
         f"a one-line kernel fails with {host.path or host.argv[0]}: {trial.complaint}",
-        f"CUDA {toolkit.release} does not work with {host.title}{limit}",
+        f"CUDA {toolkit.release} does not work with {host.title}{limit}"
+        if host.path
+        else f"nvcc's host compiler, {host.argv[0]}, is not installed",
         tuple(filter(None, fixes)),
         _HOST_GUESSES,
         confidence="confirmed",
@@ -175,7 +178,18 @@ def host_compiler(finding: Finding, machine: Machine) -> Outcome | None:
     return Outcome("noted", seen, fixes=(fix,) if fix else (), settles=_HOST_GUESSES)
 
 
-def torch_mismatch(finding: Finding, machine: Machine) -> Outcome | None:
+def compiler_test(finding: Finding, machine: Machine) -> Outcome | None:
+    """A builder's own probe of CUDA failed and did not say why, so it is repeated."""
+    found = toolkit_missing(finding, machine)
+    if machine.toolkits.stale or "PATH" not in machine.toolkits.chosen:
+        return found
+    host = host_compiler(finding, machine)
+    if host and host.verdict == "confirmed":
+        return host
+    return found if found and found.verdict == "narrowed" else host and replace(host, fixes=())
+
+
+def torch_mismatch(finding: Finding | None, machine: Machine) -> Outcome | None:
     torch, chosen = machine.torch, machine.toolkits.chosen
     toolkit = next((kit for name, kit in chosen.items() if name != "CUDACXX"), None)
     if not torch or not torch.cuda or not toolkit:

@@ -28,7 +28,11 @@ class Machine:
         env: Mapping[str, str] | None = None,
         python: StrPath | None = None,
         build_facts: Facts | None = None,
+        *,
+        runs_from_project: bool = True,
     ) -> None:
+        """Without `runs_from_project`, an nvcc under `cwd` is run only if `env` selects it."""
+        self.runs_from_project = runs_from_project
         self.cwd = Path(os.path.abspath(cwd or os.curdir))
         if not os.path.isdir(self.cwd):
             raise InputError(f"{self.cwd} is not a folder")
@@ -84,7 +88,9 @@ class Machine:
 
     @cached_property
     def toolkits(self) -> Toolkits:
-        return find_toolkits(self.env, self.cwd, (p.path for p in self.prefixes.members))
+        members = self.prefixes.members
+        folders = (p.path for p in members if self.runs_from_project or p.origin != "project")
+        return find_toolkits(self.env, self.cwd, folders)
 
     @cached_property
     def graphics(self) -> Graphics:

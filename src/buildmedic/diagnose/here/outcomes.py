@@ -29,6 +29,8 @@ class Outcome:
     """Actions and variables that the log's fixes could only guess at. Such fixes are dropped."""
     why: str = ""
     confidence: Confidence | None = None
+    problem: str = ""
+    """A more exact problem than the log could show."""
 
 
 def machine_evidence(text: str) -> Evidence:
@@ -54,6 +56,7 @@ def applied(finding: Finding, outcome: Outcome) -> Finding:
     seen = machine_evidence(f"on this machine: {outcome.seen}")
     return replace(
         finding,
+        problem=outcome.problem or finding.problem,
         summary=summary,
         why=outcome.why or finding.why,
         confidence=outcome.confidence or finding.confidence,

@@ -63,12 +63,18 @@ _BY_PROBLEM: dict[str, Probe] = {
     "cuda-toolkit-missing": cuda.toolkit_missing,
     "cuda-home-wrong": cuda.toolkit_missing,
     "cuda-host-compiler-unsupported": cuda.host_compiler,
+    "cuda-host-compiler-missing": cuda.host_compiler,
+    "cuda-libstdcxx-clash": cuda.host_compiler,
+    "cuda-compiler-test-failed": cuda.compiler_test,
+    "cuda-driver-missing": cuda.driver,
+    "cuda-ptx-too-new": cuda.driver,
+    "torch-arch-list-empty": cuda_archs.code_missing,
     "cuda-torch-mismatch": cuda.torch_mismatch,
     "cuda-driver-too-old": cuda.driver,
     "cuda-driver-stub": cuda.driver,
     "cuda-arch-unsupported": cuda_archs.unsupported,
     "gpu-code-missing": cuda_archs.code_missing,
-    "cuda-skipped": cuda.toolkit_missing,
+    "cuda-skipped": cuda.compiler_test,
 }
 # Errors that code from the wrong commit of a submodule can cause.
 _MISMATCHES = ("compile-error", "undefined-reference", "duplicate-library", "duplicate-symbol")

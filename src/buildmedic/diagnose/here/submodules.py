@@ -28,10 +28,10 @@ def unfilled(finding: Finding, machine: Machine, *, always: bool = False) -> Out
     named = [module for module in empty if _is_about(finding, module)]
     if not named and not (always and empty):
         return None
-    seen = f"{_are(empty)} empty"
-    summary = f"{finding.summary}: the {_are(named)} empty" if named else ""
+    seen = f"{named_as_subject(empty)} empty"
+    summary = f"{finding.summary}: the {named_as_subject(named)} empty" if named else ""
     if finding.problem == "submodule-missing":
-        summary = f"The {_are(named or empty)} empty"
+        summary = f"The {named_as_subject(named or empty)} empty"
     return Outcome(
         "narrowed" if named or finding.problem == "submodule-missing" else "noted",
         f"the {seen}",
@@ -48,7 +48,7 @@ def moved(finding: Finding, machine: Machine) -> Outcome | None:
     if not astray:
         return None
     named = any(_is_about(finding, module) for module in astray)
-    seen = f"the {_are(astray)} not at the commit that this checkout records"
+    seen = f"the {named_as_subject(astray)} not at the commit that this checkout records"
     return Outcome(
         "narrowed" if named else "noted",
         seen,
@@ -78,7 +78,8 @@ def restore_fix(astray: Sequence[Submodule]) -> Fix:
     return Fix(summary, "git submodule update --init --recursive")
 
 
-def _are(modules: Sequence[Submodule]) -> str:
+def named_as_subject(modules: Sequence[Submodule]) -> str:
+    """`submodule a is`, or `submodules a and b are`."""
     names = listed(module.name for module in modules)
     return f"submodule {names} is" if len(modules) == 1 else f"submodules {names} are"
 

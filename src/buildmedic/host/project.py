@@ -1,0 +1,171 @@
+"""Which builder a project uses, and all that its files call for."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from buildmedic.host.programs import text_of
+from buildmedic.host.project_files import (
+    SOURCE_LANGUAGES,
+    Need,
+    cmake_needs,
+    meson_needs,
+    setup_needs,
+)
+from buildmedic.model import InputError
+from buildmedic.model.tomlfile import read_toml
+
+_BACKENDS = {
+    "setuptools": "setuptools",
+    "scikit_build_core": "cmake",
+    "py_build_cmake": "cmake",
+    "mesonpy": "meson",
+    "maturin": "cargo",
+}
+# Tools that a backend adds to the isolated environment when the machine has none that suits.
+_FETCHED_BY_BACKEND = {
+    "scikit_build_core": ("cmake", "ninja", "make"),
+    "py_build_cmake": ("cmake", "ninja", "make"),
+    "mesonpy": ("meson", "ninja"),
+}
+_BUILD_FILES = {
+    "setup.py": "setuptools",
+    "CMakeLists.txt": "cmake",
+    "meson.build": "meson",
+    "Cargo.toml": "cargo",
+    "MODULE.bazel": "bazel",
+    "WORKSPACE": "bazel",
+    "WORKSPACE.bazel": "bazel",
+    "configure": "autotools",
+    "configure.ac": "autotools",
+    "Makefile": "make",
+    "setup.cfg": "setuptools",
+}
+# Sources in these folders are not part of what gets built.
+_NOT_SOURCES = re.compile(
+    r"\..*|build|dist|docs?|tests?|examples?|benchmarks?|venv|env|node_modules"
+)
+_MOST_FOLDERS = 500
+
+
+@dataclass(frozen=True, slots=True)
+class Project:
+    folder: Path
+    builder: str
+    """setuptools, cmake, meson, cargo, bazel, autotools or make; empty for any other."""
+    backend: str = ""
+    """The PEP 517 backend; empty if it is not a Python project."""
+    requires: tuple[str, ...] = ()
+    requires_python: str = ""
+    fetched_tools: tuple[str, ...] = ()
+    needs: tuple[Need, ...] = ()
+    fetches_submodules: bool = False
+    """Its build files run `git submodule` themselves."""
+
+    def needing(self, kind: str, name: str | None = None) -> list[Need]:
+        """The certain ones first."""
+        found = (need for need in self.needs if need.kind == kind and name in (None, need.name))
+        return sorted(found, key=lambda need: not need.certain)
+
+
+def read_project(folder: Path) -> Project:
+    """Raises `InputError` for a pyproject.toml that no installer could read either."""
+    has_toml = os.path.isfile(folder / "pyproject.toml")
+    toml = read_toml(folder / "pyproject.toml") if has_toml else {}
+    system, tool = _table(toml, "build-system"), _table(toml, "tool")
+    requires = system.get("requires", [])
+    if not isinstance(requires, list) or not all(isinstance(entry, str) for entry in requires):
+        raise InputError(
+            f"{folder / 'pyproject.toml'}: build-system.requires must be a list of strings"
+        )
+    present = [builder for name, builder in _BUILD_FILES.items() if os.path.isfile(folder / name)]
+    script = text_of(folder / "setup.py")
+    is_python = bool(system or "project" in toml or "setuptools" in present[:1])
+    backend = str(system.get("build-backend", "setuptools.build_meta")) if is_python else ""
+    family = re.split(r"[.:]", backend)[0]
+    builder = _BACKENDS.get(family, "") if is_python else next(iter(present), "")
+
+    needs = list(_needs_of(builder, folder, tool))
+    # These backends can be told to skip the native build, or to find its files elsewhere.
+    if re.search(
+        r"overrides|source[-_]dir|'cmake': False|args|toolchain", str(tool.get("scikit-build"))
+    ):
+        needs = [replace(need, certain=False) for need in needs]
+    for other in ("cmake", "meson", "bazel") if builder == "setuptools" else ():
+        if other in present and re.search(rf"(?i){other}|skbuild", script):
+            needs += [replace(need, certain=False) for need in _needs_of(other, folder, tool)]
+    if builder in ("make", "autotools", "bazel") or "Extension" in script or "cythonize" in script:
+        needs += _languages_of_sources(folder)
+    if family == "maturin":  # It can download Rust for the build.
+        needs = [replace(need, certain=False) for need in needs]
+    declared = _table(toml, "project").get("requires-python") or _python_requires(folder, script)
+    return Project(
+        folder,
+        builder,
+        backend,
+        tuple(requires if "requires" in system or not is_python else ["setuptools"]),
+        str(declared),
+        _FETCHED_BY_BACKEND.get(family, ()),
+        tuple(needs),
+        any("submodule" in text_of(folder / name).lower() for name in _BUILD_FILES),
+    )
+
+
+def _table(toml: Mapping[str, Any], name: str) -> Mapping[str, Any]:
+    found = toml.get(name)
+    return found if isinstance(found, Mapping) else {}
+
+
+def _python_requires(folder: Path, script: str) -> str:
+    stated = re.search(r"\bpython_requires\s*=\s*(['\"])([<>=!~][^'\"{%]*)\1\s*[,)]", script)
+    configured = re.search(r"(?m)^python_requires\s*=\s*(\S.*)$", text_of(folder / "setup.cfg"))
+    return stated[2] if stated else configured[1] if configured else ""
+
+
+def _needs_of(builder: str, folder: Path, tool: Mapping[str, Any]) -> Iterator[Need]:
+    if builder == "setuptools":
+        yield from setup_needs(text_of(folder / "setup.py"))
+        for extension in _table(tool, "setuptools").get("ext-modules") or ():
+            sources = extension.get("sources", ()) if isinstance(extension, Mapping) else ()
+            for language in filter(
+                None, (SOURCE_LANGUAGES.get(Path(str(s)).suffix) for s in sources)
+            ):
+                yield Need("language", language, "pyproject.toml", not extension.get("optional"))
+        if _table(tool, "setuptools-rust"):
+            yield Need("language", "rust", "pyproject.toml")
+    elif builder == "cmake":
+        yield Need("program", "cmake", "CMakeLists.txt", True)
+        yield from cmake_needs(text_of(folder / "CMakeLists.txt"))
+        yield Need("program", "make", "CMakeLists.txt")
+    elif builder == "meson":
+        yield from meson_needs(text_of(folder / "meson.build"))
+    elif builder == "cargo":
+        least = re.search(r'(?m)^rust-version\s*=\s*"([\d.]+)"', text_of(folder / "Cargo.toml"))
+        yield Need("language", "rust", "Cargo.toml", True, least[1] if least else "")
+        yield Need("language", "c", "Cargo.toml")  # rustc links through cc.
+    elif builder == "bazel":
+        yield Need("program", "bazel", "its Bazel workspace", True)
+    elif builder in ("autotools", "make"):
+        yield Need("program", "make", "Makefile" if builder == "make" else "configure", True)
+        if builder == "autotools" and not os.path.isfile(folder / "configure"):
+            text = text_of(folder / "configure.ac")
+            macros = {"autoconf": "", "automake": "AM_INIT_AUTOMAKE", "libtoolize": "LT_INIT"}
+            for program, macro in macros.items():
+                if macro in text:
+                    yield Need("program", program, "configure.ac", True)
+
+
+def _languages_of_sources(folder: Path) -> list[Need]:
+    found: dict[str, Need] = {}
+    for parent, folders, files in itertools.islice(os.walk(folder), _MOST_FOLDERS):
+        folders[:] = sorted(name for name in folders if not _NOT_SOURCES.fullmatch(name))
+        for path in (Path(parent, name) for name in sorted(files)):
+            if language := SOURCE_LANGUAGES.get(path.suffix.lower()):
+                found.setdefault(
+                    language, Need("language", language, str(path.relative_to(folder)))
+                )
+    return list(found.values())
