@@ -26,8 +26,27 @@ class Wheels:
         return fitting[-1] if fitting else None
 
 
+@dataclass(frozen=True, slots=True)
+class Superseded:
+    distribution: str
+    successor: str
+    """Empty for a backport, which needs none."""
+    built_in_since: str
+
+
 def wheels(distribution: str) -> Wheels | None:
-    return _wheels().get(re.sub(r"[-_.]+", "-", distribution).lower())
+    return _wheels().get(_normalised(distribution))
+
+
+def superseded(distribution: str) -> Superseded | None:
+    """For a distribution that will never have wheels for a current Python."""
+    name = _normalised(distribution)
+    row = next((row for row in table("superseded").rows if row["distribution"] == name), None)
+    return Superseded(name, row["successor"], row["built in since"]) if row else None
+
+
+def _normalised(distribution: str) -> str:
+    return re.sub(r"[-_.]+", "-", distribution).lower()
 
 
 def _padded(release: str) -> tuple[int, ...]:

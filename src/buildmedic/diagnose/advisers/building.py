@@ -2,6 +2,7 @@
 
 import re
 
+from buildmedic.catalog.tables.reading import version
 from buildmedic.diagnose.advisers import Case
 
 # The driver's library, and those that torch's and NVIDIA's own wheels install.
@@ -14,6 +15,16 @@ def skipped(case: Case) -> Case:
     # A diagnostic with a line number shows that there is a compiler, and that it ran.
     ran = re.search(r"\.(?:c|cc|cpp|h):\d+(?::\d+)?: (?:fatal )?error", case.nearby)
     return case.with_values(compiled="yes" if ran else None)
+
+
+def old_setuptools(case: Case) -> Case:
+    """Before 66.1, setuptools uses pkgutil.ImpImporter, which Python 3.12 removed."""
+    if version(case.values["release"]) > (66,):
+        return case
+    python = version(case.facts.get("python", ""))
+    if not python:
+        return case.with_values(last_python="3.11")
+    return case.with_values(unusable="yes" if python >= (3, 12) else None)
 
 
 def unbundled(case: Case) -> Case:

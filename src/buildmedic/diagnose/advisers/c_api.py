@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from buildmedic.catalog.tables import modules
 from buildmedic.catalog.tables.reading import version
 from buildmedic.catalog.tables.removed import Removal, removal
 from buildmedic.diagnose.advisers import Case, tracebacks
@@ -18,6 +19,8 @@ _TYPEDEFS = {
 # Still there, but with more parameters.
 _CHANGED_IN = {"_PyLong_AsByteArray": "3.13", "PyCode_New": "3.11"}
 _FROM_CYTHON = re.compile(r"__[Pp]yx_|__PYX_|CYTHON_")
+# Cython's preamble includes it near line 200. People put their includes at the top.
+_CYTHONS_INCLUDE = r"[:(]\d{3}\b.*longintrepr\.h"
 _NOTEBOOK = re.compile(r"<ipython-input|Cell In ?\[|ipykernel_\d|/content/|/kaggle/")
 
 
@@ -38,7 +41,7 @@ def python(case: Case) -> Case:
         )
     else:
         case = case.with_values(name=name)
-    if name == "longintrepr.h" or _FROM_CYTHON.search(case.nearby):
+    if _FROM_CYTHON.search(case.nearby) or re.search(_CYTHONS_INCLUDE, " ".join(case.messages)):
         return case.as_problem("cython-output-outdated")
     if earliest and case.messages and "pybind11/" in case.messages[0]:
         return case.as_problem("pybind11-too-old")
@@ -58,6 +61,10 @@ def numpy(case: Case) -> Case:
 
 
 def numpy_abi(case: Case) -> Case:
+    # On 64-bit systems a dtype has 96 bytes in NumPy 1 and 88 in NumPy 2.
+    sizes = re.search(r"dtype size changed.*Expected (\d\d)\b\D+(\d\d)", " ".join(case.messages))
+    if sizes and sizes.groups() != ("96", "88"):
+        case = case.with_confidence("possible")
     return case.with_values(
         culprit=_importer_below(case) or tracebacks.culprit(case, besides="numpy"),
         notebook="yes" if _NOTEBOOK.search(case.nearby) and "install" in case.log else None,
@@ -68,7 +75,7 @@ def _importer_below(case: Case) -> str | None:
     """NumPy 2 prints its warning first, and the importer's stack after it."""
     below = case.nearby.partition("compiled using NumPy 1.x")[2].partition("Error:")[0]
     packages = re.findall(r"-packages[/\\](?!numpy)(\w+)", below)
-    return packages[-1] if packages else None
+    return modules.distribution(packages[-1]) or packages[-1] if packages else None
 
 
 def _c_name(values: Mapping[str, str]) -> str:

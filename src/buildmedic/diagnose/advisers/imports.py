@@ -92,7 +92,7 @@ def missing_name(case: Case) -> Case:
         return _removed(case, Removal(f"numpy.{name}", "NumPy", release, None))
     if owner:
         return case.as_problem("python-exception", message=case.messages[0])
-    if name in ("_C", "_ext") and module:
+    if name in ("_C", "_ext", "_cext", "_imaging", "_speedups") and module:
         return compiled(case.as_problem("compiled-module-missing", module=f"{module}.{name}"))
     return case
 
@@ -174,6 +174,7 @@ def _for_a_build(case: Case) -> Case:
 
 def _was_just_installed(case: Case, distribution: str) -> bool:
     name = "[-_.]".join(map(re.escape, re.split(r"[-_.]", distribution)))
-    installed = rf"(?im)^(?:Successfully installed .*(?<!\S){name}-\d|.* satisfied: {name} in )"
     before = case.log.partition(case.messages[0])[0] if case.messages else ""
-    return bool(re.search(installed, before[-20_000:]))
+    # People answer the error with another install, and are told that the package is there.
+    found = re.search(rf"(?i)already satisfied: {name}(?:[<>=]\S*)? in ", case.log)
+    return bool(found or re.search(rf"(?i)Successfully installed .*(?<!\S){name}-\d", before))

@@ -31,7 +31,7 @@ def unavailable(case: Case) -> Case:
     requirement = case.values.get("requirement", name)
     wanted = re.search(r"(==|>=|~=|>)(\d[\w.]*)", requirement)
     if needs := _ignored_for_its_python(case, wanted[2] if wanted else ""):
-        return case.as_problem("python-version-unsupported", name=requirement, needs=needs)
+        return case.as_problem("python-version-unsupported", needs=needs)
     if name in _IMPORT_NAMES:
         return case.with_values(distribution=modules.distribution(name))
     if local := re.search(r"\+((?:cu|rocm)[\d.]+|cpu)$", requirement):
@@ -75,6 +75,9 @@ def _ignored_for_its_python(case: Case, wanted: str) -> str | None:
 
 def no_wheel(case: Case) -> Case:
     hints = re.findall(r"(?:ABI tags?|following platforms?): ('.*)", case.nearby)
+    # uv rules out old releases first, so its last reason is the one that holds for the newest.
+    if case.all_values:
+        case = case.with_values(**case.all_values[-1])
     lacks_python = case.values["lacks"] == "Python"
     offered = next((hint for hint in hints if hint.startswith("'cp") == lacks_python), "")
     minors = [int(minor) for minor in re.findall(r"'cp3(\d{1,2})", offered)]
@@ -96,11 +99,10 @@ def wheel_tags(case: Case) -> Case:
         return case.with_values(mismatch=f"It is for {platform}, and this is {case.facts['os']}")
     if machine and machine != case.facts.get("arch", machine):
         return case.with_values(mismatch=f"It is for {machine}, and this is {case.facts['arch']}")
-    if abi == "abi3" or case.facts.get("python") == python:
-        return case.with_values(
-            mismatch=f"Its platform tag, {platform}, is not one that pip accepts"
-        )
-    here = f", and this is Python {case.facts['python']}" if "python" in case.facts else ""
+    if abi == "abi3":
+        return case.with_values(mismatch=f"It is for Python {python} or later on {platform}")
+    running = case.facts.get("python", python)
+    here = f", and this is Python {running}" if running != python else ""
     mismatch = f"It is only for Python {python} on {platform}{here}"
     return case.with_values(mismatch=mismatch, wheel_python=python)
 
@@ -118,6 +120,7 @@ def python_range(case: Case) -> Case:
     # With the running version unknown, an upper bound is what a current Python runs into.
     too_new = here > version(allowed[-1]) if here else allowed[-1] != _PYTHONS[-1]
     return case.with_values(
+        name=case.values.get("name") or case.facts.get("package"),
         have=have,
         suitable=allowed[-1] if too_new else allowed[0],
         direction="older" if too_new else "newer",

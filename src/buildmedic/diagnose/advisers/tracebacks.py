@@ -5,7 +5,10 @@ import re
 from buildmedic.catalog.tables import modules
 from buildmedic.diagnose.advisers import Case
 
-_FRAME = re.compile(r'File "?([^",\n]{1,400})"?, line \d+|^(\S{1,400}\.py):\d+: in ', re.MULTILINE)
+# As Python, pytest and IPython print a frame.
+_FRAME = re.compile(
+    r'File "?([^",\n]{1,400})"?, line \d+|^(?:File )?(\S{1,400}\.py)(?::\d+\b| in )', re.MULTILINE
+)
 _INSTALLED = re.compile(r"(?:site|dist)-packages[/\\]+(\w+)")
 _STANDARD = re.compile(r"^<frozen|[/\\][Ll]ib(?:64)?[/\\](?:python[\d.]+t?[/\\])?(?!.*-packages)")
 _BUILD_SCRIPT = re.compile(r"\bsetup\.py$|build_meta\.py$|_in_process\.py$|^<string>$")

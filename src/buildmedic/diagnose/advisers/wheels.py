@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from buildmedic.catalog import builtin
 from buildmedic.catalog.tables.reading import version
-from buildmedic.catalog.tables.wheels import Wheels, wheels
+from buildmedic.catalog.tables.wheels import Superseded, Wheels, superseded, wheels
 from buildmedic.diagnose.commands import pip_of, quote
 from buildmedic.diagnose.fixes import MOST_FIXES
 from buildmedic.model import Facts, Finding, Fix
@@ -19,8 +19,11 @@ _PIP_FOR_TODAYS_TAGS = (20, 3)
 
 
 def with_wheel_advice(finding: Finding, facts: Facts) -> Finding:
-    known = wheels(facts.get("package", ""))
-    if not known or facts.get("audience") != "user" or _is_unrelated(finding.problem):
+    if facts.get("audience") != "user" or _is_unrelated(finding.problem):
+        return finding
+    if successor := superseded(facts.get("package", "")):
+        return _with_successor(finding, successor, facts)
+    if not (known := wheels(facts.get("package", ""))):
         return finding
     release, python = facts.get("package_version", ""), facts.get("python", "")
     name = known.distribution
@@ -42,7 +45,7 @@ def with_wheel_advice(finding: Finding, facts: Facts) -> Finding:
         command = f"{pip_of(facts)} install --upgrade --only-binary {name} {name}"
         advice = [Fix(summary, command)]
         place = 2 if known.predates(release, python) is False else 1
-    own = _without_vaguer(finding.fixes) if place == 0 else finding.fixes
+    own = _without_vaguer(finding.fixes, advice, first=place == 0)
     # The error's own best fix always stays among the first two.
     fixes = (*own[:place], advice[0], *own[place : place + 1], *advice[1:], *own[place + 1 :])
     return replace(finding, why=f"{finding.why} {reason}".strip(), fixes=fixes[:MOST_FIXES])
@@ -50,6 +53,26 @@ def with_wheel_advice(finding: Finding, facts: Facts) -> Finding:
 
 def _is_unrelated(problem: str) -> bool:
     return problem in builtin() and builtin()[problem].topic in _UNRELATED_TOPICS
+
+
+def _with_successor(finding: Finding, old: Superseded, facts: Facts) -> Finding:
+    """No newer release will come, so the way out is another package, or none."""
+    name = old.distribution
+    if old.successor:
+        summary = f"Use {old.successor} instead: {name} is no longer maintained"
+        fix, place = Fix(summary, f"{pip_of(facts)} install {old.successor}"), 1
+    elif (0,) < version(facts.get("python", "")) < version(old.built_in_since):
+        return finding
+    else:
+        marker = f'python_version < "{old.built_in_since}"'
+        summary = (
+            f"Remove {name} from the requirements, or mark it {marker}: Python has it built in"
+        )
+        fix, place = Fix(summary), 0
+    own = _without_vaguer(finding.fixes, [fix], first=True)
+    if not own or own[0] != finding.fixes[0]:
+        place = 0
+    return replace(finding, fixes=(*own[:place], fix, *own[place:])[:MOST_FIXES])
 
 
 def _for_an_old_release(known: Wheels, release: str, python: str, facts: Facts) -> list[Fix]:
@@ -66,10 +89,14 @@ def _for_an_old_release(known: Wheels, release: str, python: str, facts: Facts) 
     return advice
 
 
-def _without_vaguer(fixes: tuple[Fix, ...]) -> tuple[Fix, ...]:
+def _without_vaguer(fixes: tuple[Fix, ...], advice: list[Fix], *, first: bool) -> tuple[Fix, ...]:
     """The catalog's "a newer release" says less than the table's exact one."""
-    vague = ("Upgrade to a newer release", "Try another release", "Use a release", "Use an older P")
-    return tuple(fix for fix in fixes if not fix.summary.startswith(vague))
+    vague = ["Or avoid the build", "Use a release that has a wheel"]
+    if first:
+        vague += ["Upgrade to a newer release", "Use a newer release", "Try another release"]
+    if len(advice) > 1:
+        vague += ["Use an older Python", "Use Python", "Port the code", "In the code"]
+    return tuple(fix for fix in fixes if not fix.summary.startswith(tuple(vague)))
 
 
 def _unusual_platform(facts: Facts) -> str | None:
