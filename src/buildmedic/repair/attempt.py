@@ -19,7 +19,7 @@ from buildmedic.diagnose.watching import (
 from buildmedic.host.interpreters import Interpreter, resolve
 from buildmedic.host.system import machine_facts
 from buildmedic.host.watching import Stall, Usage, Watcher
-from buildmedic.model import BuildmedicError, Facts, InputError, Report
+from buildmedic.model import BuildmedicError, Facts, Finding, InputError, Report
 from buildmedic.process.streaming import Ended, stream
 from buildmedic.process.tree import ProcessTree
 from buildmedic.repair import storage
@@ -241,7 +241,7 @@ class Runner:
     def _checked(self, attempt: Attempt) -> Attempt:
         """Checks run in the user's own environment, where the product will have to work."""
         settings, report = self.settings, attempt.report
-        found = []
+        found: list[Finding] = []
         if settings.check:
             log = storage.Log([self.folder / f"check-{attempt.number}.log"])
             shell = ["cmd", "/c"] if sys.platform == "win32" else ["/bin/sh", "-c"]

@@ -69,7 +69,7 @@ class CommandLine:
         if self.tool in PYTHON_TOOLS:
             words = (word.partition("[")[0] for word in self.arguments)
             named = [word for word in words if "/" in word or word in (".", "..")]
-            named = [word for word in named if _is_project(cwd / word)]
+            named = [word for word in named if word and _is_project(cwd / word)]
         local = self.tool not in ("pip", "uv") or {"sync", "build"} & set(self.arguments)
         folders = [*([cwd] if local else []), *(cwd / name for name in named if name)]
         return list(dict.fromkeys(f.resolve() for f in folders if os.path.isdir(f)))

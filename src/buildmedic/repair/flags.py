@@ -30,19 +30,23 @@ _BAZEL_OPTIONS = {
 _COMPILE_FLAGS = ("CFLAGS", "CXXFLAGS")
 _CONFIGURE_DEFAULT = "-g -O2"
 _OPTIMISATION = re.compile(r"(?<= )(?:-O[123sz]?|-DNDEBUG)(?= )")
+_KEPT_LIBRARY = re.compile(r"-Wl,--push-state,--no-as-needed (-l\S+) -Wl,--pop-state")
 _LOG_BYTES = 1 << 20
 
 
 def append_flag(change: Change, name: str, flag: str, site: Site, *, wrap: bool) -> Change:
     """Through the builder's own means, or with `wrap` through a wrapper around the compiler."""
     recipe = change.recipe
+    flag = _KEPT_LIBRARY.sub(r"\1", flag)
     if wrap and name in WRAPPED_VARIABLES:
-        if sys.platform == "win32" or site.line.tool == "bazel" or " " in flag:
+        if sys.platform == "win32" or site.line.tool == "bazel":
             raise NotApplicable
         wrapped = tuple(dict.fromkeys((*recipe.wrapped, (name, flag))))
         return change.to(replace(recipe, wrapped=wrapped))
     if site.line.tool == "bazel" and name in _BAZEL_OPTIONS:
-        return change.to(recipe.with_arguments(f"{_BAZEL_OPTIONS[name]}={flag}"))
+        return change.to(
+            recipe.with_arguments(*(f"{_BAZEL_OPTIONS[name]}={word}" for word in flag.split()))
+        )
     if name == "LDFLAGS" and re.fullmatch(r"-l[\w+.-]+", flag):
         name, flag = _library(flag, site)
     changed = _appended(recipe, name, flag, site)
@@ -59,7 +63,7 @@ def _library(flag: str, site: Site) -> tuple[str, str]:
                 return name, flag
     if sys.platform != "linux":
         return "LDFLAGS", flag
-    return "LDFLAGS", f"-Wl,--push-state,--no-as-needed,{flag},--pop-state"
+    return "LDFLAGS", f"-Wl,--push-state,--no-as-needed {flag} -Wl,--pop-state"
 
 
 def _appended(recipe: Recipe, name: str, flag: str, site: Site) -> Recipe:

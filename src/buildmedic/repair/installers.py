@@ -95,6 +95,8 @@ def build_again(recipe: Recipe, site: Site) -> Recipe:
     if not site.builds_python or site.line.tool in ("build", "setup.py"):
         return recipe
     arguments = ["--no-cache-dir"]
+    if site.attempt.ended.status:
+        return add_installer_argument(recipe, arguments[0], site)
     if "install" in site.line.arguments or "sync" in site.line.arguments or not site.line.tool:
         arguments.append("--force-reinstall")
     # Reinstalling every dependency could replace torch, so that is kept for when one is at fault.

@@ -11,7 +11,7 @@ from buildmedic.host.interpreters import Interpreter
 from buildmedic.repair.change import Change, NotApplicable, Operation, Site, Undo
 
 # By the platform of the tables. None of these may remove a package to make room.
-_MANAGERS = {
+_MANAGERS: dict[str, list[tuple[str, ...]]] = {
     "debian": [("apt-get", "install", "-y", "--no-install-recommends", "--no-remove")],
     "fedora": [("dnf", "install", "-y"), ("yum", "install", "-y")],
     "alpine": [("apk", "add")],

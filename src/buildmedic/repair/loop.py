@@ -107,7 +107,7 @@ class _Loop:
     def _untried(self, finding: Finding, fix: Fix, site: Site) -> Iterator[Change]:
         for change in changes_for(finding, fix, site):
             # An operation is done at most once, whatever else has changed since.
-            key = change.operations or (change.recipe, change.rebuilds)
+            key: object = change.operations or (change.recipe, change.rebuilds)
             if change.operations and change.recipe.env != site.attempt.recipe.env:
                 key = (change.operations, change.recipe)
             if fix in self.harmful or any(skipped.fix == fix for skipped in self.result.skipped):

@@ -5,12 +5,12 @@ import itertools
 import os
 import re
 import shlex
-import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from buildmedic.host.programs import which
 from buildmedic.model import Finding, Fix, Step
 from buildmedic.repair import installers
 from buildmedic.repair.change import Change, NotApplicable, Operation, Site, Undo
@@ -26,6 +26,7 @@ _CMAKE_ENTRIES = {
     "CMAKE_POLICY_VERSION_MINIMUM": "CMAKE_POLICY_VERSION_MINIMUM",
     "CUDAARCHS": "CMAKE_CUDA_ARCHITECTURES",
 }
+_COMPILERS = ("CC", "CXX", "FC", "CUDACXX", "CUDAHOSTCXX", "NVCC_CCBIN")
 _RETRY_PAUSE_SECONDS = 2
 
 
@@ -34,7 +35,8 @@ def changes_for(finding: Finding, fix: Fix, site: Site) -> Iterator[Change]:
     for step in fix.steps:
         vet(step, site.attempt.said)
     actions = {step.action for step in fix.steps}
-    routes = range(2 if "append-flag" in actions else 1)
+    wrappable = "append-flag" in actions or any(step.name == "cmake" for step in fix.steps)
+    routes = range(2 if wrappable else 1)
     for route in itertools.count() if "limit-jobs" in actions else routes:
         change = Change(finding, fix, site.attempt.recipe)
         for step in fix.steps:
@@ -55,11 +57,11 @@ def _applied(change: Change, step: Step, site: Site, route: int) -> Change:
         case "unset":
             return change.to(recipe.with_variable(name, None))
         case "prepend-path":
-            return _prepend(change, name, value, site, route)
+            return change.to(_prepend(recipe, name, value, site))
         case "append-flag":
             return append_flag(change, name, value, site, wrap=route == 1)
         case "add-argument":
-            return change.to(_with_argument(recipe, name, value, site))
+            return change.to(_with_argument(recipe, name, value, site, route))
         case "limit-jobs":
             return limit_jobs(change, value, site, route)
         case "constrain-build":
@@ -90,7 +92,9 @@ def _reaching_the_build(change: Change, site: Site) -> Change:
     for_python = any(s.action == "install-python" or s.name == "module" for s in steps)
     isolated = site.facts.get("isolated") == "yes" and installers.is_isolated(change.recipe, site)
     if for_python and isolated:
-        return change.to(_with_argument(change.recipe, "pip", installers.NO_ISOLATION, site))
+        return change.to(
+            installers.add_installer_argument(change.recipe, installers.NO_ISOLATION, site)
+        )
     return change
 
 
@@ -99,6 +103,8 @@ def _set(change: Change, name: str, value: str, site: Site) -> Change:
         for flag in value.split():
             change = append_flag(change, name, flag, site, wrap=False)
         return change
+    if name in _COMPILERS and not which(value, change.recipe.env, site.cwd):
+        raise NotApplicable(f"{value} is not installed")
     recipe = change.recipe.with_variable(name, value)
     if name in _CMAKE_ENTRIES:
         recipe = _with_entry(recipe, _CMAKE_ENTRIES[name], value)
@@ -129,36 +135,21 @@ def _with_entry(recipe: Recipe, name: str, value: str) -> Recipe:
     return replace(recipe, cmake_entries=tuple(entries.items()))
 
 
-def _in_front(recipe: Recipe, name: str, folder: str) -> Recipe:
-    # An empty entry would put the current folder on the path.
+def _prepend(recipe: Recipe, name: str, folder: str, site: Site) -> Recipe:
+    if not os.path.isdir(site.cwd / folder):
+        raise NotApplicable(f"{folder} is not a folder")
     old = recipe.get(name)
     if old.split(os.pathsep)[0] == folder:
         return recipe
+    # An empty entry would put the current folder on the path.
     return recipe.with_variable(name, f"{folder}{os.pathsep}{old}" if old else folder)
 
 
-def _prepend(change: Change, name: str, folder: str, site: Site, route: int) -> Change:
-    if not os.path.isdir(site.cwd / folder):
-        raise NotApplicable(f"{folder} is not a folder")
-    change = change.to(_in_front(change.recipe, name, folder))
-    libraries = {"LIBRARY_PATH": Path(folder), "PKG_CONFIG_PATH": Path(folder).parent}.get(name)
-    if not libraries or sys.platform != "linux" or libraries.name == "stubs":
-        return change
-    if not any(libraries.glob("lib*.so")) or any("rpath" in s.value for s in change.fix.steps):
-        return change
-    # A library that the linker needed help to find is one that the loader will not find either.
-    if site.builds_python or site.uses("cmake"):
-        if re.search(r"[\s,]", str(libraries)):
-            return change
-        return append_flag(change, "LDFLAGS", f"-Wl,-rpath,{libraries}", site, wrap=route == 1)
-    return change.to(_in_front(change.recipe, "LD_RUN_PATH", str(libraries)))
-
-
-def _with_argument(recipe: Recipe, tool: str, argument: str, site: Site) -> Recipe:
+def _with_argument(recipe: Recipe, tool: str, argument: str, site: Site, route: int) -> Recipe:
     if tool == "pip":
         return installers.add_installer_argument(recipe, argument, site)
     if tool == "cmake":
-        return _with_cmake_argument(recipe, argument, site)
+        return _with_cmake_argument(recipe, argument, site, route)
     if tool == site.line.tool:
         return recipe.with_arguments(argument)
     if tool == "meson" and site.line.tool in ("pip", "uv", "build"):
@@ -166,15 +157,18 @@ def _with_argument(recipe: Recipe, tool: str, argument: str, site: Site) -> Reci
     raise NotApplicable(f"{argument} cannot be passed to {tool} through this command")
 
 
-def _with_cmake_argument(recipe: Recipe, argument: str, site: Site) -> Recipe:
+def _with_cmake_argument(recipe: Recipe, argument: str, site: Site, route: int) -> Recipe:
     defined = re.fullmatch(r"-D(\w+)(?::\w+)?=(.*)", argument)
     if defined:
         recipe = _with_entry(recipe, defined[1], defined[2])
     if site.line.tool == "cmake" and "--build" not in site.line.arguments:
         return recipe.with_arguments(argument)
-    variables = {entry: name for name, entry in _CMAKE_ENTRIES.items()}
-    if defined and defined[1] in variables and defined[1] not in recipe.get("CMAKE_ARGS"):
-        return recipe.with_variable(variables[defined[1]], defined[2])
+    variable = defined and {entry: name for name, entry in _CMAKE_ENTRIES.items()}.get(defined[1])
+    # A -D of the user's own would hide the variable.
+    if defined and variable and defined[1] not in recipe.get("CMAKE_ARGS") + site.script:
+        return recipe.with_variable(variable, defined[2])
     if site.line.tool in ("cmake", "make", "ninja"):
         return recipe
-    return recipe.with_word("CMAKE_ARGS", argument)
+    if not route and (site.builds_python or "CMAKE_ARGS" in site.script):
+        return recipe.with_word("CMAKE_ARGS", argument)
+    return replace(recipe, wrapped=tuple(dict.fromkeys((*recipe.wrapped, ("cmake", argument)))))

@@ -27,7 +27,7 @@ class Recipe:
     cmake_entries: Pairs = ()
     """What an existing CMake cache must hold, since it no longer reads the environment."""
     wrapped: Pairs = ()
-    """What wrappers on PATH add: a flag after its variable's name, or a count after "jobs"."""
+    """What wrappers on PATH add: a flag after its variable's name, "jobs" or "cmake"."""
     constraints: tuple[str, ...] = ()
     jobs: int | None = None
     before: tuple[str, ...] = ()

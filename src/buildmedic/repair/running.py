@@ -56,7 +56,7 @@ def run(
     """
     if isinstance(command, str) or not command or not os.fspath(command[0]):
         raise UsageError("give the build command as a list of words, such as ['make', '-j4']")
-    argv = tuple(map(os.fspath, command))
+    argv = tuple(os.fspath(word) for word in command)
     settings = Settings(
         cwd=Path(cwd or os.curdir).resolve(),
         env=dict(os.environ if env is None else env),

@@ -50,6 +50,12 @@ done
 [ "$builds" = yes ] && set -- "$@" --jobs={jobs}
 exec {program} "$@"
 """
+_CMAKE = """\
+#!/bin/sh
+# Written by buildmedic: adds these options when CMake configures.
+case $1 in --build|--install|--open|--workflow|--help*|--version|-E|-P) exec {program} "$@" ;; esac
+exec {program} "$@" {options}
+"""
 _BUILDERS = {"make": _BUILDER, "gmake": _BUILDER, "ninja": _BUILDER, "bazel": _BAZEL}
 
 WRAPPED_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "LIBS")
@@ -75,6 +81,10 @@ def wrapper_scripts(wrapped: Sequence[tuple[str, str]], env: Mapping[str, str]) 
         for name, text in _BUILDERS.items():
             if found := shutil.which(name, path=env.get("PATH")):
                 scripts[name] = text.format(program=shlex.quote(os.path.abspath(found)), jobs=jobs)
+    options = shlex.join(option for name, option in wrapped if name == "cmake")
+    if options and (found := shutil.which("cmake", path=env.get("PATH"))):
+        program = shlex.quote(os.path.abspath(found))
+        scripts["cmake"] = _CMAKE.format(program=program, options=options)
     return scripts
 
 
