@@ -24,7 +24,7 @@ _PLACES = {
 _OWNER_ADVICE = {
     "torch": "If it is linked, build against the very torch that is installed, with its "
     "_GLIBCXX_USE_CXX11_ABI",
-    "MPI": "Or compile and link with mpicc or mpicxx",
+    "MPI": "Compile and link with mpicc or mpicxx",
     "libpython": "An extension module needs no libpython: link it with -shared (on macOS, "
     "-undefined dynamic_lookup)",
 }
