@@ -39,18 +39,34 @@ CAUSE = Finding(
             line=212,
             source="nightly.log",
             context=(
-                ContextLine(210, "[3/9] nvcc -O3 -Icsrc -gencode arch=compute_90,code=sm_90 -c csrc/scale.cu -o build/scale.o"),
+                ContextLine(
+                    210,
+                    "[3/9] nvcc -O3 -Icsrc -gencode arch=compute_90,code=sm_90 -c csrc/scale.cu -o build/scale.o",
+                ),
                 ContextLine(211, "FAILED: build/scale.o"),
                 ContextLine(212, MESSAGE),
                 ContextLine(213, "   14 | #include <zstd.h>"),
                 ContextLine(214, "      |          ^~~~~~~~"),
             ),
         ),
-        Evidence("csrc/pack.cc:3:10: fatal error: zstd.h: No such file or directory", line=240, source="nightly.log"),
+        Evidence(
+            "csrc/pack.cc:3:10: fatal error: zstd.h: No such file or directory",
+            line=240,
+            source="nightly.log",
+        ),
     ),
     fixes=(
-        Fix("install the package that holds it", "sudo apt-get install libzstd-dev", (Step("provide", "header", "zstd.h"),), "consent", confirmed=True),
-        Fix("if it is installed elsewhere, add its folder with -I", 'CPPFLAGS="-I/opt/zstd/include" pip install .'),
+        Fix(
+            "install the package that holds it",
+            "sudo apt-get install libzstd-dev",
+            (Step("provide", "header", "zstd.h"),),
+            "consent",
+            confirmed=True,
+        ),
+        Fix(
+            "if it is installed elsewhere, add its folder with -I",
+            'CPPFLAGS="-I/opt/zstd/include" pip install .',
+        ),
     ),
     why="The compiler searched its include path and found no zstd.h. The library alone is not enough.",
     caution="pip suggests that this is not its problem; upgrading pip will not help.",
@@ -62,19 +78,28 @@ CAUSE = Finding(
     location=Location("csrc/scale.cu", 14, 10),
     count=5,
     values={"header": "zstd.h"},
-)  # fmt: skip
+)
 
 WARNING = Finding(
-    "compiler-old", "warning", "possible", "gcc 7 may be too old for C++20",
-    evidence=(Evidence("-- The CXX compiler identification is GNU 7.5.0", line=31, source="nightly.log"),),
+    "compiler-old",
+    "warning",
+    "possible",
+    "gcc 7 may be too old for C++20",
+    evidence=(
+        Evidence("-- The CXX compiler identification is GNU 7.5.0", line=31, source="nightly.log"),
+    ),
     fixes=(Fix("use gcc 10 or later"),),
-)  # fmt: skip
+)
 
 RELAY = Finding(
-    "relay", "error", "confirmed", "ninja stopped",
+    "relay",
+    "error",
+    "confirmed",
+    "ninja stopped",
     evidence=(Evidence("ninja: build stopped: subcommand failed.", line=251),),
-    why="it passes on an earlier failure", count=2,
-)  # fmt: skip
+    why="it passes on an earlier failure",
+    count=2,
+)
 
 
 def _nights(amounts):
@@ -87,7 +112,16 @@ FULL = Report(
     findings=(CAUSE, WARNING),
     tests=(
         TestResult("//ops:copy_test", "flaky", (), (2,), 4, "bazel", 31.0),
-        TestResult("//ops:scale_test", "failed", (1, 17), (4,), 50, "bazel", 412.5, "AssertionError: 0.31 != 0.3"),
+        TestResult(
+            "//ops:scale_test",
+            "failed",
+            (1, 17),
+            (4,),
+            50,
+            "bazel",
+            412.5,
+            "AssertionError: 0.31 != 0.3",
+        ),
         TestResult("tests/test_io.py::test_stream", "timeout", runner="pytest", seconds=300.0),
         TestResult("//ops:pack_test", "passed", runner="bazel", seconds=2.0),
     ),
@@ -97,29 +131,62 @@ FULL = Report(
     folded=(RELAY,),
     decisions=("Line 212 is the earliest error that nothing explains.",),
     blocks=(
-        Timeline("Where the time went", (Span("Install packages", 100, 240), Span("Build wheel", 340, 5200), Span("Run tests", 5540, 7400), Span("Upload", 12940, 12))),
-        Bars("Sections of libboxops.so", (Bar(".nv_fatbin", 1400, "1.4 GiB"), Bar(".text", 350, "350 MiB"), Bar(".rodata", 70, "70 MiB"))),
+        Timeline(
+            "Where the time went",
+            (
+                Span("Install packages", 100, 240),
+                Span("Build wheel", 340, 5200),
+                Span("Run tests", 5540, 7400),
+                Span("Upload", 12940, 12),
+            ),
+        ),
+        Bars(
+            "Sections of libboxops.so",
+            (
+                Bar(".nv_fatbin", 1400, "1.4 GiB"),
+                Bar(".text", 350, "350 MiB"),
+                Bar(".rodata", 70, "70 MiB"),
+            ),
+        ),
         Trend(
             "Step times",
             (
-                Series("Run tests", _nights([600 + n * 37 % 50 + 500 * (n > 20) for n in range(30)]), "slower since 2026-11-22"),
+                Series(
+                    "Run tests",
+                    _nights([600 + n * 37 % 50 + 500 * (n > 20) for n in range(30)]),
+                    "slower since 2026-11-22",
+                ),
                 Series("Build wheel", _nights([300 + n * 53 % 40 for n in range(30)])),
             ),
             "s",
         ),
-        Table("What changed", ("Package", "Was", "Now"), (("setuptools", "81.0.0", "82.0.0"), ("ninja", "1.11.1", "1.13.0"))),
-        Fields("Machine", (("System", "Debian 12, x86_64"), ("Compiler", "gcc 12.2.0 at /usr/bin/gcc"))),
-        Tree("Libraries", (Node("libboxops.so", (Node("libtorch.so", (Node("libc10.so"),)), Node("libzstd.so.1: not found"))),)),
+        Table(
+            "What changed",
+            ("Package", "Was", "Now"),
+            (("setuptools", "81.0.0", "82.0.0"), ("ninja", "1.11.1", "1.13.0")),
+        ),
+        Fields(
+            "Machine", (("System", "Debian 12, x86_64"), ("Compiler", "gcc 12.2.0 at /usr/bin/gcc"))
+        ),
+        Tree(
+            "Libraries",
+            (
+                Node(
+                    "libboxops.so",
+                    (Node("libtorch.so", (Node("libc10.so"),)), Node("libzstd.so.1: not found")),
+                ),
+            ),
+        ),
     ),
     details={"attempts": [{"python": "3.12"}]},
-)  # fmt: skip
+)
 
 PASSED = Report("explain", "passed")
 
 # Each tries to become markup, a script, a command to a CI runner or a mail header.
 HOSTILE = (
     '</pre></title></style><script>document.title="owned"</script><img src=x onerror="document.title=\'owned\'">',
-    "\" onmouseover=\"alert(1)\" style=\"color:red' x='",
+    '" onmouseover="alert(1)" style="color:red\' x=\'',
     "a\n```\n# heading\n~~~\n[link](javascript:alert(1)) ![i](x.png) **bold** _it_ ~~s~~ <b>b</b> &amp; | a \\| b |",
     "`` ` @someone #12 GH-3 www.example.org https://example.org me@example.org :smile: $x$ [^1]",
     "1. item\n\n- [ ] task\n> quote\n===\n    code\n</details><!--",
@@ -128,7 +195,7 @@ HOSTILE = (
     "x\r\nBcc: victim@example.org\n\nbody\n.\nFrom me =?utf-8?q?=0ABcc=3A_victim=40example.org?=",
     "]]></failure><!DOCTYPE x [<!ENTITY e 'e'>]>&e; \x00\x08\x0b\ufffe\uffff\ud800 [[ATTACHMENT|/home/user/notes]]",
     "\x1b[2J\x1b]0;title\x07\x9b31m\u202egnp.exe \x85\u2028 {{ 7*7 }} {0} é 日本語",
-)  # fmt: skip
+)
 
 _CLOSED_SETS = {"verdict", "severity", "confidence", "status", "kind", "mode", "action"}
 

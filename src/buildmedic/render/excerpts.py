@@ -30,9 +30,9 @@ def excerpts(evidence: Sequence[Evidence]) -> list[Excerpt]:
     by_source: dict[str | None, list[Row]] = {}
     for quoted in evidence:
         rows = by_source.setdefault(quoted.source, [])
-        earlier = {(row.line, row.text): index for index, row in enumerate(rows) if row.line}
+        earlier = {(row.line, row.text): index for index, row in enumerate(rows)}
         for row in _rows(quoted):
-            index = earlier.get((row.line, row.text))
+            index = earlier.get((row.line, row.text)) if row.line else None
             if index is None:
                 rows.append(row)
             elif row.marked:

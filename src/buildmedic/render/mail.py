@@ -36,7 +36,7 @@ def render(report: Report, style: Style) -> str:
     body = defused(body if body.strip() else phrases.title(report), "text")
     message.set_content(body, cte="quoted-printable")
     # A lone dot ends sendmail's input, and "From " starts the next message of an mbox.
-    encoded = re.sub(r"(?m)^(?:\.$|F(?=rom ))", _quoted, message.get_payload())  # type: ignore[arg-type]
+    encoded = re.sub(r"(?m)^(?:\.$|F(?=rom ))", _quoted, str(message.get_payload()))
     message.set_payload(encoded)
     return message.as_string()
 
@@ -64,11 +64,13 @@ def _are_addresses(value: str) -> bool:
     if not value.isprintable() or "=?" in value:
         return False
     try:
-        addresses = default.header_factory("To", value).addresses  # type: ignore[attr-defined]
+        addresses = default.header_factory("To", value).addresses
     # The parser of the standard library trips over some malformed addresses.
     except (MessageError, ValueError, IndexError, AttributeError, TypeError):
         return False
-    return bool(addresses) and all(re.fullmatch(r"[!-~]+", a.username) for a in addresses)
+    return bool(addresses) and all(
+        a.username and re.fullmatch("[!-~]+", a.addr_spec) for a in addresses
+    )
 
 
 def _user() -> str:
