@@ -180,11 +180,7 @@ def watch_python2(log, forced):
 
     def file_loader(file, path, description):
         def load(name):
-            try:
-                return imp.load_module(name, file, path, description)
-            finally:
-                if file:
-                    file.close()
+            return imp.load_module(name, file, path, description)
 
         kind = "extension" if description[2] == imp.C_EXTENSION else "source"
         return Loader(kind, path if file else os.path.join(path, "__init__.py"), load)
@@ -306,16 +302,17 @@ def watch_for_crash(log):
         libc.sigaction(int(getattr(signal, name)), ctypes.byref(action), None)
 
 
-def namespaces(log, top):
+def namespaces(modules, tops):
     """The names in each module of the packages concerned, and in each cffi library."""
-    tops = set(name.partition(".")[0] for name in log.lacking) | set([top])
     found = {}
-    for name, module in list(sys.modules.items()) + list(log.lacking.items()):
+    for name, module in modules.items():
         if not issubclass(type(module), MODULE):
             continue
         contents = MODULE.__getattribute__(module, "__dict__")  # without waking a lazy module
         if text(name).partition(".")[0] in tops or text(contents.get("__file__")).endswith(".so"):
-            found[text(name)] = [text(key) for key in list(contents)]
+            # None is what a package puts in the place of something that it could not import.
+            pairs = list(contents.items())
+            found[text(name)] = [text(key) for key, value in pairs if value is not None]
             if type(contents.get("lib")).__name__ in ("Lib", "CompiledLib", "FFILibrary"):
                 found[text(name) + ".lib"] = dir(contents["lib"])
     return found
@@ -338,8 +335,9 @@ def attempt(log, target):
     loaded = sys.modules.get(module)
     if issubclass(type(loaded), MODULE):
         outcome["path"] = text(vars(loaded).get("__file__") or "")
-    if "error" in outcome or log.lacking:
-        outcome["names"] = namespaces(log, module.partition(".")[0])
+    modules = dict(sys.modules if "error" in outcome else (), **log.lacking)
+    tops = {name.partition(".")[0] for name in [module] + list(log.lacking)}
+    outcome["names"] = namespaces(modules, tops)
     present = [text(key) for key, value in list(sys.modules.items()) if PY2 or value is not None]
     log.write("end", modules=present, mapped=memory_map(), **outcome)
 
@@ -392,6 +390,9 @@ def main():
         attempt_each(log, request["targets"])
     else:
         attempt(log, request["targets"][0])
+    if request["locate_crash"]:
+        # Run the libraries' destructors while Python can still report a crash in one.
+        sys.modules["ctypes"].CDLL(None).exit(0)
     # Exit in the usual way, since destructors can crash too, but wait for no leftover thread.
     signals = __import__("signal" if PY2 else "_signal")
     signals.signal(signals.SIGALRM, signals.SIG_DFL)

@@ -52,7 +52,7 @@ class Place(NamedTuple):
 
 
 class Frame(NamedTuple):
-    """A native return address, as an offset into the file that holds the code."""
+    """A native code address, as an offset into the file that holds the code."""
 
     path: str
     offset: int
@@ -259,7 +259,7 @@ class _Reader:
         self.events = _from_python2(events) if self.python2 else events
 
     def trace(self, target: str, stacks: str, done: Completed) -> Trace:
-        single = {event: fields for event, fields in self.events}
+        single = dict(self.events)
         start, end = single["start"], single.get("end", {})
         frames = (Place(self._absolute(path), int(line)) for path, line in _FRAME.findall(stacks))
         if stacks.startswith("Timeout"):
@@ -352,6 +352,8 @@ def _frames(crash: Mapping[str, Any] | None) -> Iterator[Frame]:
     if not crash:
         return
     pieces = [(int(a, 16), int(b, 16), int(at, 16), path) for a, b, at, path in crash["mapped"]]
-    for address in (int(digits, 16) for digits in crash["addresses"]):
+    for depth, digits in enumerate(crash["addresses"]):
+        # A return address follows its call, which may be the last instruction of a function.
+        address = int(digits, 16) - bool(depth)
         inside = (Frame(path, address - a + at) for a, b, at, path in pieces if a <= address < b)
         yield next(inside, Frame("", address))

@@ -145,8 +145,17 @@ class Installs:
     def redirections(self, top: str) -> Iterator[tuple[str, str]]:
         """(target, finder) where setuptools' editable finder maps this module."""
         for mapping, finder in self._finders:
-            if found := re.search(rf"'{re.escape(top)}': '([^']+)'", mapping):
+            if found := re.search(rf"""['"]{re.escape(top)}['"]: ['"]([^'"]+)""", mapping):
                 yield found[1], finder
+
+    def hook_for(self, folder: str) -> str:
+        """The .pth file whose code, or whose import hook, names this folder."""
+        for site, file in self._files(r".*\.pth"):
+            code = read_text(file)
+            hooks = (os.path.join(site, f"{name}.py") for name in re.findall(r"import (\w+)", code))
+            if any(folder in text for text in (code, *map(read_text, hooks))):
+                return file
+        return ""
 
     def distributions(self, folder: str) -> list[Distribution]:
         if folder not in self._distributions:
@@ -171,8 +180,12 @@ class Installs:
         return None
 
     def owner_of(self, copy: Copy, top: str) -> Distribution | None:
-        beside_link = self.owner(top, os.path.dirname(copy.link)) if copy.link else None
-        return self.owner(top, copy.folder) or beside_link
+        """An editable install's metadata lies beside its link, perhaps with a regular one's."""
+        site = os.path.dirname(copy.link)
+        linked = self.owner(top, site) if site else None
+        if linked and not linked.editable and self.copies_in(site, top):
+            linked = None
+        return self.owner(top, copy.folder) or linked
 
     @cached_property
     def _finders(self) -> list[tuple[str, str]]:

@@ -135,10 +135,10 @@ def find_python(
     wanted = os.fspath(request)
     if version := _VERSION.fullmatch(wanted):
         return _of_version(version[1], bool(version[2]), env, cwd)
-    if os.sep not in wanted and (found := _which(wanted, env, cwd)):
-        return found
     path = os.path.abspath(os.path.join(cwd or ".", os.path.expanduser(wanted)))
-    for program in (path, f"{path}/bin/python", f"{path}/bin/python3"):
+    # An environment here comes before a program of its name: many are called `env`.
+    on_path = _which(wanted, env, cwd) if os.sep not in wanted else None
+    for program in (f"{path}/bin/python", f"{path}/bin/python3", on_path or path):
         if wanted and _is_program(program):
             return program
     raise UsageError(f"there is no Python interpreter at {wanted!r}")

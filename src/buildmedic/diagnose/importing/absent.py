@@ -10,8 +10,8 @@ from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.wording import base, finding, quoted, rebuild, reinstall, said
 from buildmedic.host.import_trace import Load
 from buildmedic.host.installs import read_text
-from buildmedic.host.native_sources import BUILD_FILES, UNIT_SUFFIXES
-from buildmedic.model import Finding, Fix
+from buildmedic.host.native_sources import BUILD_FILES, UNIT_SUFFIXES, source_files
+from buildmedic.model import Confidence, Finding, Fix
 
 _COMPILED_NAME = re.compile(
     r"(?:\w*_)?(?:C|c|c?ext(?:ension)?|c?speedups?|native|accel\w*|cuda|gpu|cy|cython|cpp|rust|rs"
@@ -48,7 +48,7 @@ class Signs:
 def signs_of_compiled(case: Case, load: Load) -> Signs:
     tail = load.module.rpartition(".")[2]
     inside = "." in load.module
-    binary = re.compile(rf"(?:lib)?{re.escape(tail)}(?:\.[^.]+)?\.(?:so|pyd|dylib)")
+    binary = re.compile(rf"{re.escape(tail)}(?:\.[^.]+)?\.(?:so|pyd|dylib)")
     sources = {tail + suffix for suffix in (*UNIT_SUFFIXES, ".pxd", ".pyi")}
     sources |= {f"{tail}module.c", *(tail.lstrip("_") + s for s in UNIT_SUFFIXES if tail[0] == "_")}
     files = [
@@ -65,8 +65,7 @@ def signs_of_compiled(case: Case, load: Load) -> Signs:
     )
     projects = case.projects(top) if top else []
     return Signs(
-        # A library called libNAME.so is no module, and may well be what a module NAME would wrap.
-        misfits=tuple(p for n, p in files if binary.fullmatch(n) and n.startswith(tail)),
+        misfits=tuple(p for n, p in files if binary.fullmatch(n)),
         recorded=next(recorded, ""),
         built=next(iter(built_copies(case, load.module, projects)), ""),
         source=next((path for name, path in files if inside and name in sources), ""),
@@ -122,6 +121,7 @@ def absent_compiled(case: Case, load: Load) -> Finding | None:
     fix = rebuild(case, top, "Rebuild it with pip's -v, and read why the extension is skipped")
     summary = f"The compiled module {load.module} was not built: it is absent from {folder}"
     why = "A build that cannot compile an optional extension skips it and still exits with 0."
+    confidence: Confidence = "confirmed"
     if signs.misfits:
         link = signs.misfits[0]
         summary = f"The compiled module {load.module} is missing: {base(link)} is a broken link"
@@ -147,7 +147,12 @@ def absent_compiled(case: Case, load: Load) -> Finding | None:
             why = "This is a source tree, in which the extension has not been compiled."
             fix = rebuild(case, top, "Build the extension in place")
     else:
+        native = source_files(case.folders_of(top))
+        confidence = "likely" if signs.by_name or native else "possible"
+        evidence += [f"the package has native sources, such as {path}" for path in native[:1]]
         summary = f"{load.module} is missing from {folder}: a compiled module that was not built"
+        if confidence == "possible":
+            summary += ", or a file that was not packaged"
         why = f"{top} imports this module of its own, but has no file for it. {why}"
     if not signs.any and any(other.compiled and other.top == top for other in case.trace.loads):
         return None
@@ -158,7 +163,7 @@ def absent_compiled(case: Case, load: Load) -> Finding | None:
         why,
         [fix, Fix(f"Install a wheel of {top} that includes its compiled part")],
         subject=load.module,
-        confidence="confirmed" if signs.on_disk else "likely" if signs.by_name else "possible",
+        confidence=confidence,
         caution=caution,
         module=load.module,
     )

@@ -17,6 +17,9 @@ _LACKS = re.compile(r"cannot import name '?(\w+)")
 _PYTHON2_ABSENT = re.compile(r"No module named (\w+)")
 # Files that a build or the user may add, and that a package expects to do without.
 _OPTIONAL = re.compile(r"version|local|config|settings|_init|^fb$")
+_FOR_OTHER_SYSTEMS = re.compile(
+    r"[._](?:win(?:32|64|dows|api)?|darwin|macosx?|osx|\w*bsd)(?![a-z])"
+)
 
 
 def root_failure(case: Case) -> Load | None:
@@ -125,8 +128,13 @@ def _is_compiled_part(case: Case, load: Load) -> bool:
         # Packages probe for system libraries and for variants of their own; one that ships counts.
         return case.owns(load) and (os.path.exists(load.path) or not _loaded_any(case))
     if load.kind == "lacks":
-        return load.path.endswith(".so") and case.owns(load) and _asked_by_target(case, load)
+        # Testing for an optional feature is normal. Losing a whole module over one name is not.
+        module = case.trace.load_of(load.module)
+        sole_use = module is not None and module.compiled and module.place == load.place
+        return sole_use and case.owns(load) and _asked_by_target(case, load)
     if load.kind != "absent" or not (case.owns(load) or _asked_by_target(case, load)):
+        return False
+    if _FOR_OTHER_SYSTEMS.search(load.module):
         return False
     signs = signs_of_compiled(case, load)
     if signs.on_disk:

@@ -28,6 +28,8 @@ class Case:
         self.installs = Installs(trace.python.path, trace.python.suffixes)
         self.decisions: list[str] = []
         self.gaps: list[str] = []
+        self._winners: dict[str, Copy | None] = {}
+        self._owners: dict[str, Distribution | None] = {}
 
     def trial(self, change: str, target: str | None = None, **changes: Any) -> Trace | None:
         """Import again with some fields of the setting changed. `change` says how, in words."""
@@ -57,20 +59,28 @@ class Case:
 
     def winner(self, top: str) -> Copy | None:
         """The copy of a top-level module that was imported."""
-        load = self.trace.load_of(top)
-        if load is None:
-            return None
-        for copy in self.installs.copies(top):
-            if f"{load.path}/".startswith(f"{copy.path}/"):
-                return copy
-        # Served by an import hook, or from a folder that was added to the path later.
+        if top not in self._winners:
+            load = self.trace.load_of(top)
+            self._winners[top] = self._copy_holding(load) if load else None
+        return self._winners[top]
+
+    def _copy_holding(self, load: Load) -> Copy:
+        # Not on the path: served by an import hook, or from a folder that was added later.
         is_package = os.path.basename(load.path).startswith("__init__.")
         path = os.path.dirname(load.path) if is_package else load.path
-        return Copy(path, "" if load.kind == "namespace" else load.path, os.path.dirname(path))
+        other = Copy(path, "" if load.kind == "namespace" else load.path, os.path.dirname(path))
+        on_path = self.installs.copies(load.module)
+        copy = next((c for c in on_path if f"{load.path}/".startswith(f"{c.path}/")), other)
+        usual = (self.setting.cwd, self.python.stdlib, *self.folders_in("PYTHONPATH"))
+        if copy.link or is_site_folder(copy.folder) or copy.folder in usual:
+            return copy
+        return replace(copy, link=self.installs.hook_for(copy.folder))
 
     def distribution(self, top: str) -> Distribution | None:
-        copy = self.winner(top)
-        return self.installs.owner_of(copy, top) if copy else None
+        if top not in self._owners:
+            copy = self.winner(top)
+            self._owners[top] = self.installs.owner_of(copy, top) if copy else None
+        return self._owners[top]
 
     def top_of(self, path: str) -> str:
         """The imported top-level package whose folders hold this file, if any."""
@@ -83,7 +93,7 @@ class Case:
         copy = self.winner(top)
         if copy is None:
             return []
-        owner = self.installs.owner_of(copy, top)
+        owner = self.distribution(top)
         names = {top, owner.name.replace("-", "_") if owner else top}
         bundles = (os.path.join(copy.folder, f"{name}.libs") for name in sorted(names))
         return [copy.path, *filter(os.path.isdir, bundles)]

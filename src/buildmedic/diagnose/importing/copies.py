@@ -13,9 +13,17 @@ from dataclasses import replace
 
 from buildmedic.diagnose.importing.absent import built_copies
 from buildmedic.diagnose.importing.case import Case, is_cured
-from buildmedic.diagnose.importing.wording import base, finding, rebuild, setting_fix
+from buildmedic.diagnose.importing.wording import (
+    base,
+    finding,
+    python_command,
+    rebuild,
+    setting_fix,
+)
+from buildmedic.host.file_trees import is_under
 from buildmedic.host.import_trace import Load, Trace
 from buildmedic.host.installs import Copy, is_site_folder, read_text
+from buildmedic.host.native_sources import project_root
 from buildmedic.model import Finding, Fix
 
 _MOST_TRIALS = 4
@@ -29,8 +37,26 @@ def shadowing(case: Case, failure: Load | None, symptom: str) -> Finding | None:
             return _shadowed(case, top, winner, hidden, fix, symptom)
         if top == case.trace.top or (failure and top == failure.top):
             case.gaps.append(
-                f"{winner.path} hides another copy, {hidden.path}, but the import fails with that too."
+                f"{winner.path} hides another copy, {hidden.path},"
+                " but the import fails with that too."
             )
+    return _uninstalled_checkout(case, failure, symptom)
+
+
+def _uninstalled_checkout(case: Case, failure: Load | None, symptom: str) -> Finding | None:
+    """The project here has a working copy, in a folder that is not on the path."""
+    top, root = case.trace.top, project_root(case.setting.cwd)
+    winner = case.winner(top)
+    if not (root and winner) or (is_under(winner.path, root) and not is_site_folder(winner.folder)):
+        return None
+    for folder in (root, os.path.join(root, "src")):
+        for copy in case.installs.copies_in(folder, top)[:1]:
+            if copy.file and case.cures(failure, f"with {copy.path}", forced={top: copy.file}):
+                install = python_command(case, "-m", "pip", "install", "-e", root)
+                fix = Fix("Install this checkout in its place", install)
+                why = f"{folder} is not on Python's path, so the copy installed earlier is used."
+                found = _shadowed(case, top, winner, copy, fix, symptom)
+                return replace(found, why=why, fixes=(fix,), caution="")
     return None
 
 
@@ -84,7 +110,9 @@ def _origin(case: Case, copy: Copy) -> str:
         return "an egg" if copy.folder.endswith(".egg") else "an editable install"
     if is_site_folder(copy.folder):
         return base(copy.folder)
-    return "the standard library" if copy.folder.startswith(case.python.stdlib) else "sys.path"
+    if copy.folder.startswith(case.python.stdlib):
+        return "the standard library"
+    return "a source tree" if project_root(copy.folder) else "sys.path"
 
 
 def _contests(case: Case, failure: Load | None) -> Iterator[tuple[Copy, Copy, str]]:
@@ -215,7 +243,7 @@ def _stale(case: Case, load: Load, rival: str, symptom: str) -> Finding:
         fix = Fix(f"Rename or remove the folder {winner}", confirmed=True)
     else:
         order = ", ".join([*case.python.suffixes, ".py"])
-        why = f"Python takes the first suffix that it finds, in the order {order}, whatever the dates."
+        why = f"Python tries the suffixes in the order {order}, whatever the files' dates."
     return finding(
         "stale-extension",
         f"A stale {base(winner)} is imported instead of {base(rival)}, which works",

@@ -65,7 +65,8 @@ def crash(case: Case) -> Finding:
     path = blamed.path if blamed else load.path if load and load.compiled else ""
     if blamed:
         shown = stack[: stack.index(blamed) + 2][-_SHOWN_FRAMES:]
-        evidence.insert(1, "in " + ", called from ".join(map(_named, shown)))
+        evidence[1:1] = ["in " + ", called from ".join(dict.fromkeys(map(_named, shown)))]
+        evidence.append("" if load and load.path == path else f"the library is {path}")
     else:
         case.gaps.append("The native stack could not be recorded; run the import under gdb.")
     culprit, top = base(path) or module, (path and case.top_of(path)) or trace.top
@@ -131,10 +132,9 @@ def _named(frame: Frame) -> str:
             -1,
         )
         for symbol in read_symbols(elf) or Dynamic(elf).exports:
-            # A call that never returns may be its function's last instruction.
-            if symbol.type == STT_FUNC and 0 <= address - symbol.value <= symbol.size:
-                if address - symbol.value < symbol.size or not symbol.size:
-                    return f"{demangle(symbol.name)[:80]} ({base(frame.path)})"
+            if symbol.type == STT_FUNC and 0 <= address - symbol.value < symbol.size:
+                # gcc marks its clones of a function with a suffix, such as .cold.
+                return f"{demangle(symbol.name.partition('.')[0])[:80]} ({base(frame.path)})"
     except BinaryError:
         pass
     return f"{base(frame.path)}+{frame.offset:#x}"

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from buildmedic.binaries.architectures import Architecture
 from buildmedic.binaries.archive import read_archive
 from buildmedic.binaries.demangle import demangle
 from buildmedic.binaries.elf import ElfFile, read_elf
@@ -55,16 +56,18 @@ def definitions(path: str, word: str) -> list[Definition]:
     return found
 
 
-def exporter(symbol: str, paths: Iterable[str], architecture: object) -> str | None:
+def exporter(symbol: str, paths: Iterable[str], architecture: Architecture) -> str | None:
     """The first shared library or static archive that offers exactly this symbol."""
     for path in paths:
         try:
             if path.endswith(".a"):
                 if any(name == symbol for name, _ in read_archive(path).index or ()):
                     return path
-            elif (elf := read_elf(path)).architecture == architecture:
-                if _holds(elf, ".dynstr", f"{symbol}\0") and exports(Dynamic(elf), symbol):
-                    return path
+                continue
+            elf = read_elf(path)
+            possible = elf.architecture == architecture and _holds(elf, ".dynstr", f"{symbol}\0")
+            if possible and exports(Dynamic(elf), symbol):
+                return path
         except BinaryError:
             continue
     return None

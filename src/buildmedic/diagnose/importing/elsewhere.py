@@ -49,7 +49,7 @@ def absent_module(case: Case, load: Load) -> Finding:
         f"{load.module} is not installed for {_named(case)}",
         evidence,
         (f"{load.parent.module} imports it. " if load.parent else "")
-        + "It is in no folder of this interpreter's path, and no other Python that was found has it.",
+        + "It is not on this interpreter's path, and no other Python that was found has it.",
         [hint, _install(case, load)],
         subject=load.module,
         module=load.module,
@@ -79,7 +79,7 @@ def _moved_editable(case: Case, load: Load, evidence: list[str]) -> Finding | No
                 "module-missing",
                 f"{load.module} is an editable install of {target}, which no longer exists",
                 [*evidence, f"{file} points to {target}"],
-                "An editable install only points to a source tree, and this one was moved or deleted.",
+                "An editable install only points to a source tree, which was moved or deleted.",
                 [Fix("Run `pip install -e .` again from where the sources are now")],
                 subject=load.module,
                 module=load.module,

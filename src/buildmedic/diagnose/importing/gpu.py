@@ -6,7 +6,13 @@ from dataclasses import replace
 
 from buildmedic.binaries.elf import read_elf
 from buildmedic.binaries.extent import BinaryError
-from buildmedic.binaries.fatbin import Unit, read_fatbins, totals, units_without_code_for
+from buildmedic.binaries.fatbin import (
+    Unit,
+    read_fatbins,
+    totals,
+    units_without_code_for,
+    with_kernels,
+)
 from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.wording import base, finding, rebuild, setting_fix
 from buildmedic.host.file_trees import is_under
@@ -30,8 +36,7 @@ def gpu_findings(case: Case) -> list[Finding]:
             f"{base(path)} has GPU code for {_targets(units)}; no GPU is here to check it against."
         )
     for arch, gpu in gpus.items():
-        # A large library has a few source files that are built for one architecture on purpose.
-        lacking = [p for p, u in code.items() if 2 * len(units_without_code_for(u, arch)) > len(u)]
+        lacking = [path for path, units in code.items() if _mostly_lacks(units, arch)]
         if lacking:
             found.append(
                 _no_code(case, lacking[0], code[lacking[0]], gpu, arch, len(lacking) == len(code))
@@ -53,9 +58,14 @@ def _own_binaries(case: Case) -> list[str]:
 
 def _units(path: str) -> list[Unit]:
     try:
-        return read_fatbins(read_elf(path))
+        return with_kernels(read_fatbins(read_elf(path)))
     except BinaryError:
         return []
+
+
+def _mostly_lacks(units: list[Unit], arch: int) -> bool:
+    """A large library builds a few of its sources for one architecture on purpose."""
+    return 2 * len(units_without_code_for(units, arch)) >= len(units)
 
 
 def _targets(units: list[Unit]) -> str:

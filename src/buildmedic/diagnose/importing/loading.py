@@ -122,9 +122,7 @@ def _damaged(case: Case, error: BinaryError, top: str, evidence: list[str]) -> F
     fix = reinstall(case, top, "Reinstall or rebuild it")
     if kind == "lfs-pointer":
         summary = f"{base(path)} is a Git LFS pointer, not a binary"
-        why = (
-            "The repository was cloned or archived without Git LFS, which leaves a short text file."
-        )
+        why = "A clone or archive made without Git LFS has only a short text file here."
         pull = shlex.join(["git", "-C", os.path.dirname(path), "lfs", "pull"])
         fix = Fix("Fetch the real file in the checkout, and reinstall if this is a copy", pull)
     elif error.truncated or kind == "empty":
@@ -189,7 +187,7 @@ def _unmappable(case: Case, load: Load, plan: LoadPlan, message: str) -> Finding
             "executable-stack",
             f"{base(path)} asks for an executable stack, which this system refuses",
             [message],
-            "glibc 2.41 and SELinux refuse it. Assembly without a .note.GNU-stack is the usual cause.",
+            "glibc 2.41 and SELinux refuse it. The usual cause is assembly with no stack note.",
             [
                 Fix("Clear the request", shlex.join(["patchelf", "--clear-execstack", path])),
                 rebuild(case, top, "Relink with -Wl,-z,noexecstack"),

@@ -169,7 +169,9 @@ def _in_unloaded_module(wanted: _Wanted) -> Finding | None:
             *parts
         }:
             continue
-        if (module_name(file) and (has_string(file, name) or definitions(file, name))) or (file.endswith(".py") and defines.search(read_text(file))):
+        if (module_name(file) and (has_string(file, name) or definitions(file, name))) or (
+            file.endswith(".py") and defines.search(read_text(file))
+        ):
             modules.append(".".join(parts))
     for module in modules[:_MOST_TRIALS]:
         trial = case.trial(f"{name} from {module}", target=f"{module}:{name}")
@@ -311,7 +313,7 @@ def _is_newer(mention: Mention, wanted: _Wanted) -> bool:
 
 
 def _not_built(wanted: _Wanted) -> Finding | None:
-    """The source gives the name to Python unconditionally, so the binary is not from this source."""
+    """The source gives the name to Python outright, so the binary is not from this source."""
     mention = next((m for m in wanted.mentions if m.role == "binding" and not m.conditions), None)
     if mention is None:
         return None
@@ -330,7 +332,7 @@ def _not_built(wanted: _Wanted) -> Finding | None:
             found,
             problem="name-missing",
             summary=f"{wanted.name} is in {file}, which was never compiled into {base(binary)}",
-            why="That source is not among the extension's, or belongs to a module that was not built.",
+            why="That source was left out of the build, or is of a module that was not built.",
             fixes=(rebuild(wanted.case, wanted.top, f"Add {file} to the build, and rebuild"),),
         )
     return found if _is_newer(mention, wanted) else None

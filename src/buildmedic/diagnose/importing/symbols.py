@@ -122,7 +122,7 @@ def undefined(
         f"{lack.file} uses {lack.short}, which nothing defines",
         f"{lack.file} is linked to {listed(linked, 6) or 'no library but libc'}",
         "A shared library links even with symbols missing. Either the source file that defines"
-        " this one was never compiled in, or a library was left off the link or is another version.",
+        " it was never compiled in, or a library was left off the link or is another version.",
         lack.rebuild(f"Add the source or library that defines {lack.short} to the build"),
     )
 
@@ -131,7 +131,8 @@ def other_python(case: Case, load: Load, built_for: str, evidence: list[str]) ->
     top = load.top or case.top_of(load.path)
     return finding(
         "built-for-other-python",
-        f"{base(load.path)} was built for {built_for}, and this is Python {case.python.short_version}",
+        f"{base(load.path)} was built for {built_for},"
+        f" and this is Python {case.python.short_version}",
         evidence,
         "Nothing in the file's name kept this interpreter from loading it.",
         [
@@ -190,8 +191,8 @@ def _linkage(lack: _Lack) -> Finding | None:
         f"{twin.path} has {twin.name}" + f", that is {readable(twin.name)}" * (not wants_cxx),
         "C++ and CUDA compilers mangle a function's name with its parameters, and C does not.",
         lack.rebuild(
-            f'Declare {lack.short} extern "C" where the C++ code {"calls" if wants_cxx else "defines"}'
-            " it, and rebuild"
+            f'Declare {lack.short} extern "C" where the C++ code'
+            f" {'calls' if wants_cxx else 'defines'} it, and rebuild"
         ),
     )
 
@@ -306,7 +307,7 @@ def _signature(lack: _Lack) -> Finding | None:
         "undefined-symbol",
         f"{base(twin.path)} has {lack.short}, but with another signature than {lack.file} calls",
         f"{twin.path} has {readable(twin.name)}",
-        "Its declaration and its definition differ, or a template was not instantiated for this use."
+        "Its declaration and its definition differ, or a template was not instantiated."
         if inside
         else f"{lack.file} was compiled against the headers of another version of that library.",
         lack.rebuild(

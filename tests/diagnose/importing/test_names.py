@@ -1,0 +1,101 @@
+"""A module that imports, but lacks the name that was asked for."""
+
+import os
+
+import pytest
+
+from support.installs import cause, healthy, module_source, write
+
+FUNCTION = "PyObject *{}(PyObject *self, PyObject *args) {{ return PyLong_FromLong(1); }}"
+ROW = '{"warp", warp, METH_NOARGS, 0},'
+
+
+def build(box, *flags, **parts):
+    write(box.work / "grid/__init__.py", "from ._core import *\n")
+    source = write(box.work / "src/core.c", module_source(**parts))
+    return box.compile(box.work / "grid/_core.so", source, *flags)
+
+
+@pytest.mark.parametrize(
+    ("opening", "flags", "advice"),
+    [
+        ("#ifdef WITH_CUDA", [], "with -DWITH_CUDA"),
+        ("#if defined(USE_ROCM)", ["-s"], "with -DUSE_ROCM"),
+        ("#ifndef CPU_ONLY", ["-DCPU_ONLY"], "without -DCPU_ONLY"),
+        ("#ifdef LITE\n#else", ["-DLITE"], "without -DLITE"),
+        ("#if API_LEVEL >= 3", [], "API_LEVEL >= 3"),
+    ],
+)
+def test_compiled_out(box, opening, flags, advice):
+    code, rows = (f"{opening}\n{line}\n#endif" for line in (FUNCTION.format("warp"), ROW))
+    build(box, *flags, code=code, rows=rows)
+    assert (
+        advice in cause(box.imports("grid:warp"), "name-compiled-out", "core.c:").fixes[0].summary
+    )
+
+
+def test_a_macro_that_was_set_is_not_blamed(box):
+    rows = f'#ifdef GPU\n{{"blur", warp, METH_NOARGS, 0}},\n#ifdef DNN\n{ROW}\n#endif\n#endif'
+    build(box, "-DGPU", code=FUNCTION.format("warp"), rows=rows)
+    assert (
+        cause(box.imports("grid:warp"), "name-compiled-out").fixes[0].summary
+        == "Rebuild with -DDNN"
+    )
+
+
+@pytest.mark.parametrize("function", ["warp", "py_warp"])
+def test_compiled_but_not_in_the_method_table(box, function):
+    build(box, "-DWITH_CUDA", code=f"#ifdef WITH_CUDA\nstatic {FUNCTION.format(function)}\n#endif")
+    found = cause(box.imports("grid:warp"), "name-not-exported", "PyMethodDef")
+    assert "WITH_CUDA" not in found.summary + found.fixes[0].summary
+
+
+def test_not_exported_and_no_source_at_hand(box):
+    box.install("-s", code=FUNCTION.format("warp"))
+    assert cause(box.imports("grid._core:warp"), "name-not-exported").confidence == "confirmed"
+
+
+def test_not_exported_and_optimised_away(box):
+    build(box, "-O2", code="static " + FUNCTION.format("warp"))
+    assert cause(box.imports("grid:warp"), "name-not-exported", "core.c:2").confidence == "likely"
+
+
+def test_the_source_has_changed_since_the_build(box):
+    os.utime(build(box), (0, 0))
+    write(box.work / "src/core.c", module_source(code=FUNCTION.format("warp"), rows=ROW))
+    cause(box.imports("grid:warp"), "stale-extension", "older than core.c")
+
+
+def test_in_a_module_that_was_never_imported(box):
+    box.install()
+    box.extension(name="_gpu", code=FUNCTION.format("warp"), rows=ROW)
+    cause(box.imports("grid._core:warp"), "name-in-other-module", "from grid._gpu import warp")
+
+
+def test_in_a_module_that_the_package_does_not_re_export(box):
+    box.install(code=FUNCTION.format("warp"), rows=ROW)
+    cause(box.imports("grid:warp"), "name-in-other-module", "from grid._core import warp")
+
+
+@pytest.mark.parametrize("init", ["from ._core import warp\n", "from . import _core\n_core.warp\n"])
+def test_the_package_itself_asks_for_the_name(box, init):
+    box.install(init=init, code=FUNCTION.format("warp"))
+    cause(box.imports(), "name-not-exported", "__init__.py:")
+
+
+def test_a_typing_slip(box):
+    box.install()
+    cause(box.imports("grid:anwser"), "name-missing", "it has answer")
+
+
+def test_a_real_circular_import(box):
+    write(box.package / "__init__.py", "from . import a\nLIMIT = 1\n")
+    write(box.package / "a.py", "from . import LIMIT\n")
+    cause(box.imports(), "circular-import", "grid > grid.a > grid")
+
+
+@pytest.mark.parametrize("target", ["grid:answer", "grid:extra", "grid:_core.answer"])
+def test_a_name_may_be_a_submodule_or_dotted(box, target):
+    box.install()
+    write(box.package / "extra.py")
+    healthy(box.imports(target))
