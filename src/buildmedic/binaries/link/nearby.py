@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from buildmedic.binaries.architectures import Architecture
 from buildmedic.binaries.archive import Archive
@@ -120,7 +121,9 @@ def _project_folders(resolution: Resolution) -> list[str]:
 
 
 def _walk(top: str) -> Iterator[str]:
-    level = ["."]
+    """The folders below `top`, and those of the CMake build that it is a part of."""
+    roots = (folder for folder in Path(top).parents if (folder / "CMakeCache.txt").exists())
+    level = [".", *(os.path.relpath(root, top) for root in islice(roots, 1))]
     for _ in range(_DEEPEST_FOLDER):
         yield from level
         level = [

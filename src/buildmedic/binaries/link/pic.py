@@ -23,6 +23,8 @@ class PicRules:
     """Refused in shared libraries: thread-local offsets that only a program can fix."""
     patched: frozenset[int] = frozenset()
     """Left to the loader, which must then write to code: a text relocation."""
+    bfd_takes_tls: bool = False
+    """GNU ld 2.40 lets `local_tls` through, and the library then uses the program's variables."""
 
 
 PIC_RULES = {
@@ -36,6 +38,7 @@ PIC_RULES = {
         frozenset({260, 261, 262, 273, 274, 275, 276}),
         frozenset(range(544, 560)),
         frozenset({257}),
+        bfd_takes_tls=True,
     ),
     # R_ARM_MOVW_ABS_NC, MOVT_ABS and their Thumb forms; REL32; TLS_LE32; ABS32
     EM_ARM: PicRules(frozenset({43, 44, 47, 48}), frozenset({3}), frozenset({108}), frozenset({2})),

@@ -20,6 +20,8 @@ from buildmedic.binaries.link.words import read_text
 Place = tuple[LinkObject, int]
 """One section of one object."""
 
+Outcome = Literal["refused", "text relocation", "mislinked"]
+
 _SHF_GNU_RETAIN = 0x200000
 _ALWAYS_KEPT = re.compile(r"\.(?:init|fini|(?:preinit|init|fini)_array|ctors|dtors|jcr)(?:\.|$)")
 # Unwind tables point at every function, and keep none alive.
@@ -31,7 +33,7 @@ class NonPic:
     owner: LinkObject
     relocation: str
     symbol: str
-    outcome: Literal["refused", "text relocation"]
+    outcome: Outcome
 
 
 class Product:
@@ -86,7 +88,7 @@ class Product:
 
     def _outcome(
         self, rules: PicRules, kind: int, symbol: Symbol, read_only: bool
-    ) -> Literal["refused", "text relocation"] | None:
+    ) -> Outcome | None:
         shared = self.line.product == "shared"
         name = self.table.name_of(symbol)
         entry = None if symbol.binding == STB_LOCAL else self.table.entries[name]
@@ -94,7 +96,9 @@ class Product:
         definition = entry.symbol if entry else symbol
         if definition and definition.section == ABSOLUTE and not replaceable:
             return None
-        if kind in rules.absolute or (shared and kind in rules.local_tls):
+        if shared and kind in rules.local_tls:
+            return "mislinked" if rules.bfd_takes_tls and self.line.linker == "bfd" else "refused"
+        if kind in rules.absolute:
             return "refused"
         if kind in rules.direct and replaceable:
             return "refused"

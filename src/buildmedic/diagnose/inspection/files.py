@@ -47,8 +47,8 @@ def examine_elf(extent: Extent, gpu: int | None, library_path: str) -> Examinati
         rows += _object_rows(result, [surveyed])
     result.blocks += [Fields(extent.name, tuple(rows)), *size_bars("Sections", surveyed.sizes)]
     if surveyed.is_loadable:
-        _check_loading(result, surveyed, library_path)
         check_loadable(result, surveyed)
+        _check_loading(result, surveyed, library_path)
     examine_gpu_code(result, extent.name, [surveyed], gpu)
     return result
 

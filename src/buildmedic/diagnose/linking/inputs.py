@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterator
+from dataclasses import replace
 
 from buildmedic.binaries.link.nearby import similar_files
 from buildmedic.binaries.link.product import NonPic, Product
@@ -121,6 +122,9 @@ def position_dependent(product: Product) -> Iterator[Finding]:
     if refused := [fault for fault in faults if fault.outcome == "refused"]:
         # Whoever rebuilds these should rebuild the rest too.
         yield _non_pic(product, refused + [fault for fault in faults if fault not in refused])
+    elif any(fault.outcome == "mislinked" for fault in faults):
+        why = "GNU ld may accept it, but its thread-local variables then overlap the program's."
+        yield replace(_non_pic(product, faults), severity="warning", why=why)
     elif faults:
         owners = [fault.owner.name for fault in faults]
         yield make_finding(
@@ -148,8 +152,8 @@ def _non_pic(product: Product, faults: list[NonPic]) -> Finding:
         steps=(*flags, Step("rebuild")),
         mode="consent",
     )
-    replace = f"Link the shared library in place of {listed(twins or installed)}"
-    fixes: list[Fix | str | None] = [rebuild, replace if twins or installed else None]
+    use_shared = f"Link the shared library in place of {listed(twins or installed)}"
+    fixes: list[Fix | str | None] = [rebuild, use_shared if twins or installed else None]
     if set(installed) == set(owners):
         fixes.reverse()
     if any("libpython" in name for name in owners) and shared:
@@ -157,8 +161,8 @@ def _non_pic(product: Product, faults: list[NonPic]) -> Finding:
     evidence = list(_by_library(faults))
     return exact_finding(
         "non-pic-object",
-        f"{counted(len(faults), 'object')} in {listed(owners)} cannot go into {output}:"
-        " compiled without -fPIC",
+        f"{listed(owners)} cannot go into {output}: {counted(len(faults), 'object')} compiled"
+        " without -fPIC",
         subject=owners[0],
         evidence=evidence,
         why=f"Code in {output} must work at any address. The linker stops at the first such object;"
