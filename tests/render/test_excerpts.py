@@ -39,3 +39,8 @@ def test_neighbouring_messages_share_their_lines():
     first = Evidence("b", 2, context=context(1, "a", "b", "c"))
     second = Evidence("c", 3, context=context(2, "b", "c", "d"))
     assert rows(first, second) == [(1, "a", False), (2, "b", True), (3, "c", True), (4, "d", False)]
+
+
+def test_a_jump_in_the_log_is_shown():
+    (excerpt,) = excerpts([Evidence("a", 1), Evidence("b", 2), Evidence("c", 9), Evidence("d", 9)])
+    assert [row.apart for row in excerpt.rows] == [False, False, True, True]

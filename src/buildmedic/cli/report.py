@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from buildmedic.cli.reporting import Output, report_options
+from buildmedic.model import UsageError
 from buildmedic.model.saved import load_report
 
 
@@ -23,4 +24,6 @@ def command(saved: Path, output: Output) -> int:
       buildmedic report report.json --format html --output report.html
       buildmedic report report.json --format email | sendmail -t
     """
+    if output.file and output.file.resolve() == saved.resolve():
+        raise UsageError(f"--output would overwrite the saved report {saved}")
     return output.write(load_report(saved))

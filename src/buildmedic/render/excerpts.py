@@ -11,18 +11,14 @@ class Row:
     line: int | None
     text: str
     marked: bool
+    apart: bool = False
+    """Part of the log may be left out above it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
     source: str | None
     rows: list[Row]
-
-    def follows_gap(self, index: int) -> bool:
-        """Whether lines of the log are left out above this row."""
-        line = self.rows[index].line
-        above = [row.line for row in self.rows[:index] if row.line]
-        return bool(line and above and not 0 <= line - above[-1] <= 1)
 
 
 def excerpts(evidence: Sequence[Evidence]) -> list[Excerpt]:
@@ -31,10 +27,12 @@ def excerpts(evidence: Sequence[Evidence]) -> list[Excerpt]:
     for quoted in evidence:
         rows = by_source.setdefault(quoted.source, [])
         earlier = {(row.line, row.text): index for index, row in enumerate(rows)}
-        for row in _rows(quoted):
+        for number, row in enumerate(_rows(quoted)):
             index = earlier.get((row.line, row.text)) if row.line else None
             if index is None:
-                rows.append(row)
+                # Messages decoded from one line share its number, however far apart they were.
+                above = rows[-1].line if rows and not number else None
+                rows.append(replace(row, apart=bool(above and row.line != above + 1)))
             elif row.marked:
                 rows[index] = replace(rows[index], marked=True)
     return [Excerpt(source, rows) for source, rows in by_source.items()]
