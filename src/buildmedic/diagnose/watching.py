@@ -8,7 +8,9 @@ from pathlib import Path
 
 from buildmedic.diagnose.findings import make_finding, shortened
 from buildmedic.diagnose.fixes import MOST_FIXES, make_fix
+from buildmedic.diagnose.leftovers import lock_finding, stale_finding
 from buildmedic.host import resources
+from buildmedic.host.locks import first_named_lock
 from buildmedic.host.watching import Stall, Usage, bazel_server_log
 from buildmedic.model import Evidence, Facts, Finding, Fix, Report, Step
 from buildmedic.model.findings import EVIDENCE_CHARS
@@ -17,6 +19,10 @@ from buildmedic.process.streaming import NOT_EXECUTABLE, Ended
 # Findings that only say that something failed. A measurement knows better.
 VAGUE = frozenset({"step-failed", "cause-not-in-log"})
 
+_MAY_BE_A_LOCK = VAGUE | {"stale-lock", "python-exception", "build-error", "build-timed-out"}
+_IN_THE_WAY = re.compile(
+    r"(?i)exist|wait|held|holds|locked|acquire|another|running|progress|remove"
+)
 _SIGKILL = 9
 _KILLED = re.compile(r"(?i)\bkill|signal:? 9\b|\b137\b|\bError -?9\b")
 _NEARLY_FULL = 32 << 20
@@ -67,7 +73,7 @@ def with_measurements(report: Report, watched: Watched) -> Report:
     """Confirm, sharpen or add findings from what was seen while the command ran."""
     if watched.ended.status == 0:
         return report
-    for sharpen in (_start, _bazel_server, _memory, _disk, _signal, _stall):
+    for sharpen in (_start, _bazel_server, _memory, _disk, _signal, _stall, _leftovers):
         report = sharpen(report, watched)
     return replace(report, verdict="failed")
 
@@ -218,21 +224,29 @@ def _stall(report: Report, watched: Watched) -> Report:
         "silence": duration_text(stall.seconds),
         "running": ", ".join(stall.running),
     }
-    problem = "build-timed-out" if stall.busy or stall.seconds < 1 else "build-stalled"
+    evidence = (Evidence(stall_text(stall)),)
     if stall.lock:
-        values = {"lock": stall.lock.path, "holder": stall.lock.holder}
-        problem = "lock-held" if stall.lock.holder else "stale-lock"
-    evidence = [Evidence(stall_text(stall))] if problem != "build-timed-out" else []
-    finding = make_finding(problem, values, evidence=evidence, facts=report.facts)
-    if stall.lock and not stall.lock.holder:
-        path = stall.lock.path
-        fix = make_fix(f"Remove {path}: its holder is gone", [Step("rebuild")], report.facts)
-        finding = replace(
-            finding, summary=f"The build waits for the stale lock {path}", fixes=(fix,)
-        )
+        finding = lock_finding(stall.lock, evidence, report.facts)
+    elif stall.busy or stall.seconds < 1:
+        finding = make_finding("build-timed-out", values)
+    else:
+        finding = make_finding("build-stalled", values, evidence=evidence)
     # What a build prints as it is stopped only follows from the stop.
     stopped = [f for f in report.findings if re.search(r"Terminated|Interrupt", str(f.evidence))]
     return _leading(report, finding, stopped)
+
+
+def _leftovers(report: Report, watched: Watched) -> Report:
+    if not report.findings:
+        return report
+    root = report.findings[0]
+    if "lock" not in root.values and root.problem in _MAY_BE_A_LOCK:
+        said = [evidence.text for evidence in root.evidence]
+        said += [line for line in watched.usage.last_words.splitlines() if _IN_THE_WAY.search(line)]
+        if lock := first_named_lock("\n".join(said), watched.cwd, watched.env):
+            return _leading(report, lock_finding(lock, root.evidence[:1], report.facts), [root])
+    stale = stale_finding(root, watched.cwd, report.facts)
+    return _leading(report, stale, [root]) if stale else report
 
 
 def _bazel_server(report: Report, watched: Watched) -> Report:

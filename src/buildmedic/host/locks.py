@@ -8,10 +8,11 @@ import contextlib
 import os
 import re
 import socket
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from buildmedic.host.resources import temporary_folder
 from buildmedic.process.tree import has_proc, process_ids, read_process
 
 _LOCK_NAME = re.compile(r"(?i)(?:.*[._-])?(?:lock|lck|pid)(?:[._-]?(?:file|dir|d))?")
@@ -66,6 +67,28 @@ def holder_of(path: Path) -> str | None:
         if repository and _is_git_in(pid, repository):
             return _described(pid)
     return ""
+
+
+def named_locks(text: str, folders: Sequence[Path], env: Mapping[str, str]) -> Iterator[Path]:
+    """Output may point at a lock, but only in a place where a build in `folders` keeps state."""
+    cache = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME", "/"), ".cache"))
+    checkouts = [parent / ".git" for parent in folders[0].parents]
+    places = [p.resolve() for p in (*folders, *checkouts, cache, torch_extensions_folder(env))]
+    words = [*re.findall(r"['\"‘]([^'\"’\n]+)['\"’]", text), *re.findall(r"[^\s'\"‘’(),;]+", text)]
+    for word in dict.fromkeys(word.rstrip(".:") for word in words):
+        for folder in folders if _LOCK_NAME.fullmatch(os.path.basename(word)[-200:]) else ():
+            with contextlib.suppress(OSError, ValueError):
+                path = (folder / word).parent.resolve() / os.path.basename(word)
+                inside = any(map(path.is_relative_to, places))
+                if (inside or path.parent == temporary_folder(env).resolve()) and is_lock(path):
+                    yield path
+
+
+def first_named_lock(text: str, cwd: Path, env: Mapping[str, str]) -> Lock | None:
+    for path in named_locks(text, [cwd], env):
+        if (holder := holder_of(path)) is not None:
+            return Lock(str(path), holder)
+    return None
 
 
 def is_lock(path: Path) -> bool:

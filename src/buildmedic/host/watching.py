@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buildmedic.host import resources
-from buildmedic.host.locks import Lock, awaited_lock
+from buildmedic.host.locks import Lock, awaited_lock, first_named_lock
 from buildmedic.host.resources import Disk, Memory
 from buildmedic.process.tree import Process, ProcessTree, arguments_of, has_proc, proc_file
 
@@ -23,6 +23,7 @@ _MEMORY = re.compile(rb"(VmHWM|VmRSS|RssAnon|RssShmem):\s+(\d+)")
 # Less of a processor than this is a process that polls, not one that works.
 _IDLE_SHARE = 0.05
 _MOST_SHOWN = 3
+_LAST_BYTES = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,7 @@ class Usage:
     temporary_disk: Disk | None = None
     stall: Stall | None = None
     """The silence that lasted until the end, if any."""
+    last_words: str = ""
 
 
 class Watcher:
@@ -77,10 +79,12 @@ class Watcher:
         self._hungriest: dict[bool, Job] = {}
         self._builders_seen: set[int] = set()
         self._processes: Sequence[Process] = ()
+        self._last_words = b""
         self._spoke = time.monotonic()
         self._work = (self._spoke, 0.0)
 
-    def heard_output(self) -> None:
+    def heard(self, output: bytes) -> None:
+        self._last_words = (self._last_words + output[-_LAST_BYTES:])[-_LAST_BYTES:]
         self._spoke = time.monotonic()
 
     def sample(self, tree: ProcessTree) -> None:
@@ -148,8 +152,14 @@ class Watcher:
             seconds=self.silence,
             busy=busy,
             running=tuple(map(_doing, leaves[:_MOST_SHOWN])),
-            lock=None if busy else awaited_lock(pids, self._env),
+            lock=None if busy else awaited_lock(pids, self._env) or self._named_lock(),
         )
+
+    def _named_lock(self) -> Lock | None:
+        """One that the last line says the build waits for. Nothing else shows a polled lock."""
+        line = self._last_words.decode(errors="replace").strip().rpartition("\n")[2]
+        waits = re.search("(?i)wait|block|retry", line)
+        return first_named_lock(line, self._folders[0], self._env) if waits else None
 
     def finish(self, largest_process: int, stall: Stall | None) -> Usage:
         """`largest_process` is the kernel's own count, which no short peak escapes."""
@@ -169,6 +179,7 @@ class Watcher:
             build_disk=self._disks[0],
             temporary_disk=self._disks[1],
             stall=stall,
+            last_words=self._last_words.decode(errors="replace"),
         )
 
 

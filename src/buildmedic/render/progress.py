@@ -24,7 +24,7 @@ def progress_text(progress: Progress) -> str:
     left = progress.seconds_left
     time_left = f"about {duration_text(max(1, round(left)))} left" if left else ""
     activity = clip(progress.activity, _WIDEST_ACTIVITY)
-    return ", ".join(filter(None, [count, time_left, activity])) or "running"
+    return ", ".join(filter(None, [count, time_left, activity])) or "still running"
 
 
 class ProgressBar:

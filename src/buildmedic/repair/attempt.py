@@ -115,7 +115,7 @@ class Runner:
 
         def record(output: bytes) -> None:
             log.write(output)
-            watcher.heard_output()
+            watcher.heard(output)
             reader.feed(output)
 
         def watch(tree: ProcessTree) -> bool:
@@ -197,6 +197,8 @@ class Runner:
         facts = {**machine_facts(attempt.recipe.env), "retry": shlex.join(line.argv)}
         if line.installs:
             facts["installer"] = line.tool
+        if attempt.recipe.isolation is not None:
+            facts["isolated"] = "yes" if attempt.recipe.isolation else "no"
         facts |= self.settings.facts
         try:
             report = explain(

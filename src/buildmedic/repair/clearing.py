@@ -1,24 +1,18 @@
 """Move a stale lock or cache out of a build's way. Nothing is deleted, and all can be put back."""
 
-import contextlib
 import itertools
 import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from buildmedic.host.locks import holder_of, is_lock, torch_extensions_folder
-from buildmedic.host.programs import text_of
-from buildmedic.host.resources import temporary_folder
+from buildmedic.host.leftovers import header_lists_naming, walk
+from buildmedic.host.locks import holder_of, named_locks
 from buildmedic.host.submodules import read_submodules
 from buildmedic.repair import cmake_cache
 from buildmedic.repair.change import Change, NotApplicable, Operation, Site, Undo
-from buildmedic.repair.leftovers import walk
-
-_WORD = re.compile(r"'([^']+)'|\"([^\"]+)\"|([^\s'\"(),;]+)")
 
 
 def clear_stale_state(change: Change, site: Site) -> Change:
@@ -31,9 +25,8 @@ def clear_stale_state(change: Change, site: Site) -> Change:
             for cache in stale:
                 change = _renew_cache(change, cache, site)
             return change
-    for path in walk(site.folders):
-        if _is_stale_record(path, said):
-            change = change.after(_setting_aside(path, site), f"rm -f {_shown(path, site)}")
+    for path in _stale_records(said, site):
+        change = change.after(_setting_aside(path, site), f"rm -f {_shown(path, site)}")
     return replace(change, rebuilds=True)
 
 
@@ -64,7 +57,13 @@ def _setting_aside(path: Path, site: Site) -> Operation:
 
 
 def _clear_lock(change: Change, said: str, site: Site) -> Change:
-    path = next(_named_locks([*change.finding.values.values(), said], site), None)
+    folders = [site.cwd, *site.folders]
+    path = next(
+        named_locks(
+            f"'{change.finding.values.get('lock', '')}' {said}", folders, site.attempt.recipe.env
+        ),
+        None,
+    )
     if path is None:
         raise NotApplicable("no lock file of this build was found where the message says")
 
@@ -81,22 +80,6 @@ def _clear_lock(change: Change, said: str, site: Site) -> Change:
     shown = _shown(path, site)
     command = f"rm {'-rf' if path.is_dir() else '-f'} {shown}"
     return change.after(Operation(f"set the stale lock {shown} aside", perform), command)
-
-
-def _named_locks(texts: list[str], site: Site) -> Iterator[Path]:
-    """The log may point at a lock, but only at one in a place where this build keeps its state."""
-    env = site.attempt.recipe.env
-    checkout = [folder / ".git" for folder in site.cwd.parents]
-    cache = Path(env.get("XDG_CACHE_HOME") or Path(env.get("HOME", "/"), ".cache"))
-    places = [site.cwd, *site.folders, *checkout, cache, torch_extensions_folder(env)]
-    words = [*texts, *("".join(groups) for text in texts for groups in _WORD.findall(text))]
-    for word, folder in itertools.product(words, [site.cwd, *site.folders]):
-        with contextlib.suppress(OSError, ValueError):
-            path = folder / word.rstrip(".:")
-            path = path.parent.resolve() / path.name
-            inside = any(path.is_relative_to(place.resolve()) for place in places)
-            if (inside or path.parent == temporary_folder(env).resolve()) and is_lock(path):
-                yield path
 
 
 def _is_stale_cache(cache: Path, said: str, caches: int) -> bool:
@@ -143,15 +126,12 @@ def _renew_cache(change: Change, cache: Path, site: Site) -> Change:
     return change.after(Operation(f"set {shown} aside, keeping its options", perform), command)
 
 
-def _is_stale_record(path: Path, said: str) -> bool:
-    if path.name == "config.cache":
-        return bool(re.search("cache|previous run|changes in the environment", said))
-    # A compiler's list of headers outlives a header that was renamed. D's sources end in .d too.
-    gone = re.search(r"No rule to make target [`'‘](.+?)['’]", said)
-    if not gone or path.suffix != ".d":
-        return False
-    text = text_of(path)
-    return bool(re.match(r"\S+\.o\b[^\n:]*:", text)) and gone[1] in text.split()
+def _stale_records(said: str, site: Site) -> list[Path]:
+    if gone := re.search(r"No rule to make target [`'‘](.+?)['’]", said):
+        return header_lists_naming(gone[1], site.folders)
+    if re.search("cache|previous run|changes in the environment", said):
+        return [path for path in walk(site.folders) if path.name == "config.cache"]
+    return []
 
 
 def init_submodules(change: Change, site: Site) -> Change:

@@ -29,6 +29,8 @@ def _installer(site: Site) -> str:
 
 def add_installer_argument(recipe: Recipe, argument: str, site: Site) -> Recipe:
     tool = site.line.tool
+    if argument == NO_ISOLATION and recipe.isolation is False:
+        return recipe
     if tool == "build" and argument == NO_ISOLATION:
         return recipe.with_arguments("--no-isolation")
     if tool == "uv":
@@ -41,14 +43,12 @@ def add_installer_argument(recipe: Recipe, argument: str, site: Site) -> Recipe:
 
 
 def is_isolated(recipe: Recipe, site: Site) -> bool:
-    words = {*recipe.argv, *site.script.split()}
-    if site.line.tool == "setup.py" or words & {NO_ISOLATION, "--no-isolation"}:
+    if recipe.isolation is not None:
+        return recipe.isolation
+    variables = _AS_VARIABLES[NO_ISOLATION].values()
+    if NO_ISOLATION in site.script or any(recipe.get(name) == value for name, value in variables):
         return False
-    if site.line.tool == "build":
-        return "-n" not in words
-    if any(recipe.get(name) == value for name, value in _AS_VARIABLES[NO_ISOLATION].values()):
-        return False
-    return site.facts.get("isolated") == "yes" or site.line.tool in ("pip", "uv")
+    return site.facts.get("isolated") == "yes"
 
 
 def constrain_build(change: Change, requirement: str, site: Site) -> Change:

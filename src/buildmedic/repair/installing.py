@@ -8,6 +8,7 @@ import shutil
 from buildmedic.catalog.tables import modules, packages
 from buildmedic.host.installed import canonical, distributions
 from buildmedic.host.interpreters import Interpreter
+from buildmedic.host.programs import which
 from buildmedic.repair.change import Change, NotApplicable, Operation, Site, Undo
 
 # By the platform of the tables. None of these may remove a package to make room.
@@ -26,6 +27,12 @@ def provide(change: Change, kind: str, name: str, site: Site) -> Change:
         if distribution := modules.distribution(name):
             return install_python(change, distribution, site)
         raise NotApplicable("our tables do not say which package provides it")
+    if (
+        kind == "program"
+        and not site.attempt.ended.status
+        and which(name, change.recipe.env, site.cwd)
+    ):
+        raise NotApplicable  # offered in case it is missing, for a build that did not say why
     platform = "homebrew" if site.facts.get("os") == "macos" else site.facts.get("distro", "")
     provider = packages.provider(kind, name)
     package = provider and provider.on(platform)

@@ -10,9 +10,10 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
+from buildmedic.host.leftovers import MOST_FILES, walk
 from buildmedic.host.programs import text_of
 from buildmedic.repair import cmake_cache
 from buildmedic.repair.flags import CMAKE_FLAGS
@@ -20,9 +21,6 @@ from buildmedic.repair.recipe import Recipe
 
 _OBJECTS = (".o", ".obj", ".lo", ".gch", ".pch")
 _LINKED = (".a", ".so", ".dylib", ".pyd")
-_NOT_A_BUILD = {".git", ".hg", "node_modules", "site-packages", ".cache", "__pycache__"}
-_MARKS_A_PREFIX = {"pyvenv.cfg", "conda-meta"}
-_MOST_FILES = 300_000
 _LONG_AGO = 10**9  # nanoseconds after 1970; make reads zero as "missing"
 
 # These change which errors a compile gives or what a link finds, never an object that was made.
@@ -30,23 +28,6 @@ _SAME_CODE = re.compile(r"-(?:W|l|L|I|isystem|fpermissive)")
 _CHOOSE_A_COMPILER = re.compile(r"CC|CXX|FC|CUDACXX|CUDAHOSTCXX|NVCC_CCBIN|CUDA_(?:HOME|PATH)")
 _CHANGE_CODE = re.compile(rf"{_CHOOSE_A_COMPILER.pattern}|\w*ARCH\w*")
 _CMAKE_ACTIVITY = ("CMakeFiles", "CMakeFiles/cmake.check_cache", ".ninja_log", cmake_cache.NAME)
-
-
-def walk(folders: Sequence[Path]) -> Iterator[Path]:
-    """Every file that a build there could have made. Links are not followed."""
-    seen: set[str] = set()
-    for top in folders:
-        for folder, subfolders, names in os.walk(top):
-            if folder != str(top) and _MARKS_A_PREFIX.intersection((*subfolders, *names)):
-                subfolders.clear()
-                continue
-            subfolders[:] = [name for name in subfolders if name not in _NOT_A_BUILD]
-            for path in (os.path.join(folder, name) for name in names):
-                if len(seen) > _MOST_FILES:
-                    return
-                if path not in seen and not os.path.islink(path):
-                    seen.add(path)
-                    yield Path(path)
 
 
 class Leftovers:
@@ -77,7 +58,7 @@ class Leftovers:
                     self._outdate(path, new_tools)
 
     def _is_new(self, path: Path) -> bool:
-        complete = len(self._were_there) <= _MOST_FILES
+        complete = len(self._were_there) <= MOST_FILES
         fresh = path.stat().st_mtime_ns >= self._started
         return complete and fresh and path not in self._were_there
 

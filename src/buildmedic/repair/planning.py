@@ -35,7 +35,9 @@ def changes_for(finding: Finding, fix: Fix, site: Site) -> Iterator[Change]:
     for step in fix.steps:
         vet(step, site.attempt.said)
     actions = {step.action for step in fix.steps}
-    wrappable = "append-flag" in actions or any(step.name == "cmake" for step in fix.steps)
+    wrappable = "append-flag" in actions or any(
+        step.name in ("cmake", "meson") for step in fix.steps
+    )
     routes = range(2 if wrappable else 1)
     for route in itertools.count() if "limit-jobs" in actions else routes:
         change = Change(finding, fix, site.attempt.recipe)
@@ -60,6 +62,8 @@ def _applied(change: Change, step: Step, site: Site, route: int) -> Change:
             return change.to(_prepend(recipe, name, value, site))
         case "append-flag":
             return append_flag(change, name, value, site, wrap=route == 1)
+        case "add-argument" if flag := _as_flag(value, site, route):
+            return append_flag(change, *flag, site, wrap=route == 1)
         case "add-argument":
             return change.to(_with_argument(recipe, name, value, site, route))
         case "limit-jobs":
@@ -79,6 +83,16 @@ def _applied(change: Change, step: Step, site: Site, route: int) -> Change:
                 return change
             pause = Operation("run it once more", _pause)
             return replace(change.after(pause), retries=True)
+
+
+def _as_flag(argument: str, site: Site, route: int) -> tuple[str, str] | None:
+    """The flag that an option stands for, if the option cannot be passed or a project undid it."""
+    configures = site.line.tool in ("cmake", "meson") and "--build" not in site.line.arguments
+    if not route and (configures or site.builds_python):
+        return None
+    if standard := re.fullmatch(r"-D(?:CMAKE_CXX_STANDARD=|cpp_std=c\+\+)(\d\d)", argument):
+        return "CXXFLAGS", f"-std=gnu++{standard[1]}"
+    return None
 
 
 def _pause() -> Undo:

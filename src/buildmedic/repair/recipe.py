@@ -37,6 +37,21 @@ class Recipe:
     def line(self) -> CommandLine:
         return parse(self.argv)
 
+    @property
+    def isolation(self) -> bool | None:
+        """Whether builds are isolated. None if only the log can say: old pip decides by package."""
+        line = self.line
+        off = self.get("PIP_NO_BUILD_ISOLATION").lower() in ("0", "false", "no", "off")
+        if line.tool == "uv":
+            off = self.get("UV_NO_BUILD_ISOLATION").lower() in ("1", "true", "yes", "on")
+        if line.tool == "build":
+            return not {"-n", "--no-isolation"} & set(line.arguments)
+        if line.tool == "setup.py" or (
+            line.installs and (off or "--no-build-isolation" in line.argv)
+        ):
+            return False
+        return True if line.tool == "uv" and line.installs else None
+
     def get(self, name: str) -> str:
         return self.env.get(name, "") if (at := self._inline(name)) is None else self._value(at)
 

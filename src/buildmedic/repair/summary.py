@@ -89,7 +89,7 @@ def _blocks(repair: Repair) -> list[Block]:
         row for s in repair.skipped for row in (("-", s.fix.summary), ("", f"as {s.reason}"))
     ]
     blocks = [
-        Fields("Plan: each is tried only if the one before does not help", _rows(planned)),
+        Fields("Plan (a later one is tried only if those before it do not help)", _rows(planned)),
         Fields("Tried, and did not help", tuple(("-", f"{t.text}: {t.note}") for t in undone)),
         Fields("Not applied", () if repair.kept[-1].succeeded else tuple(skipped)),
         Fields("Changes", _rows(kept)),
