@@ -6,9 +6,11 @@ Symbols, dynamic entries and relocations have modules of their own. The tables a
 """
 
 import struct
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, partial
+from itertools import repeat
+from operator import add
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from buildmedic.binaries.architectures import Architecture
 from buildmedic.binaries.extent import BinaryError, Extent, StrPath
@@ -26,6 +28,8 @@ _KINDS: dict[int, Kind] = {1: "object", 2: "executable", 3: "shared", 4: "core"}
 
 # The largest real tables (the string table of an unstripped libtorch) are a tenth of this.
 _TABLE_BYTES = 1 << 30
+
+_Record = TypeVar("_Record", bound=tuple[Any, ...])
 
 
 class Section(NamedTuple):
@@ -51,6 +55,25 @@ class Segment(NamedTuple):
     alignment: int
 
 
+class StringTable:
+    def __init__(self, data: bytes, extent: Extent, what: str) -> None:
+        self.data = data
+        self._end = data.rfind(0)
+        self._error = partial(extent.damaged, f"a name lies outside {what}")
+
+    def at(self, offset: int) -> str:
+        if offset > self._end:
+            raise self._error()
+        return self.data[offset : self.data.find(0, offset)].decode(errors="replace")
+
+    def many(self, offsets: Sequence[int]) -> list[str]:
+        if not self.data.isascii() or max(offsets, default=0) > self._end:
+            return list(map(self.at, offsets))
+        text = self.data.decode("ascii")
+        find = text.find
+        return [text[offset : find("\0", offset)] for offset in offsets]
+
+
 class ElfFile:
     """Raises `BinaryError` for anything that is not a whole, sound ELF file."""
 
@@ -72,6 +95,7 @@ class ElfFile:
             raise extent.damaged(f"its ELF header names the unknown file type {kind}")
         self.kind: Kind = _KINDS[kind]
         self.architecture = Architecture(machine, self.bits, order == 1)
+        self._section_names = b""
         self.segments = self._read_segments(segments_at, segment_size, segment_count)
         self.sections = self._read_sections(sections_at, section_size, section_count, names_index)
         if not (self.sections if self.kind == "object" else self.segments):
@@ -99,19 +123,14 @@ class ElfFile:
             raise self.extent.damaged(f"{what} ends in the middle of an entry")
         return layout.iter_unpack(self.table(offset, size, what))
 
-    def strings(self, offset: int, size: int, what: str) -> Callable[[int], str]:
-        """A function from an offset in this string table to the string there."""
-        data = self.table(offset, size, what)
-        text = data.decode("ascii") if data.isascii() else None
-        find = data.find
+    def strings(self, offset: int, size: int, what: str) -> StringTable:
+        return StringTable(self.table(offset, size, what), self.extent, what)
 
-        def string_at(start: int) -> str:
-            end = find(0, start)
-            if end < 0:
-                raise self.extent.damaged(f"a name lies outside {what}")
-            return data[start:end].decode(errors="replace") if text is None else text[start:end]
-
-        return string_at
+    def sections_named(self, start: str) -> list[int]:
+        """The indexes of those whose name starts so."""
+        if start.encode() not in self._section_names:
+            return []
+        return [n for n, section in enumerate(self.sections) if section.name.startswith(start)]
 
     def section(self, name: str) -> Section | None:
         return next((section for section in self.sections if section.name == name), None)
@@ -198,14 +217,20 @@ class ElfFile:
             return ()
         if not 0 < names < count or rows[names][1] != SHT_STRTAB:
             raise self.extent.damaged("its table of section names is missing")
-        name_at = self.strings(rows[names][4], rows[names][5], "the section names")
-        new = tuple.__new__  # three times as fast as calling the class
-        sections = tuple([new(Section, (name_at(row[0]), *row[1:])) for row in rows])
-        end = self.extent.size
-        for name, kind, _, _, start, length, _, _, _, _ in sections:
-            if start + length > end and length and kind not in (SHT_NOBITS, SHT_NULL):
-                self.extent.require(start, length, f"section {name}")
+        strings = self.strings(rows[names][4], rows[names][5], "the section names")
+        self._section_names = strings.data
+        name_offsets, *columns = zip(*rows, strict=True)
+        sections = tuple(as_records(Section, strings.many(name_offsets), *columns))
+        if max(map(add, columns[3], columns[4])) > self.extent.size:
+            for section in sections:
+                if section.size and section.type not in (SHT_NOBITS, SHT_NULL):
+                    self.extent.require(section.offset, section.size, f"section {section.name}")
         return sections
+
+
+def as_records(kind: type[_Record], *columns: Iterable[Any]) -> Iterator[_Record]:
+    """Named tuples from columns, with no Python code run for each: a link makes millions."""
+    return map(tuple.__new__, repeat(kind), zip(*columns, strict=False))
 
 
 def read_elf(path: StrPath, name: str | None = None) -> ElfFile:

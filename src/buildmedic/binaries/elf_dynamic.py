@@ -4,12 +4,12 @@ All of it is reached through the PT_DYNAMIC segment, as the loader reaches it, s
 section headers gives the same answers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from buildmedic.binaries.architectures import EM_S390
-from buildmedic.binaries.elf import PT_DYNAMIC, SHT_DYNSYM, ElfFile
+from buildmedic.binaries.elf import PT_DYNAMIC, SHT_DYNSYM, ElfFile, StringTable
 from buildmedic.binaries.elf_relocations import Relocation, unpack_relocations
 from buildmedic.binaries.elf_symbols import STB_LOCAL, Symbol, unpack_symbols
 
@@ -36,7 +36,9 @@ class Dynamic:
         self.elf = elf
         self.entries = tuple(self._read_entries())
         self._value = dict(self.entries)
-        self.needed = tuple(self._string(value) for tag, value in self.entries if tag == DT_NEEDED)
+        self.needed = tuple(
+            self._strings.at(value) for tag, value in self.entries if tag == DT_NEEDED
+        )
         self.soname = self._text(DT_SONAME)
         self.rpath = self._folders(DT_RPATH)
         self.runpath = self._folders(DT_RUNPATH)
@@ -63,7 +65,7 @@ class Dynamic:
         size = count * (24 if self.elf.bits == 64 else 16)
         offset = self._offset(DT_SYMTAB, "the dynamic symbols")
         self.elf.extent.require(offset, size, "the dynamic symbols")
-        return unpack_symbols(self.elf, offset, size, self._string, self._versions(count))
+        return unpack_symbols(self.elf, offset, size, self._strings, self._versions(count))
 
     @cached_property
     def imports(self) -> list[Symbol]:
@@ -105,12 +107,12 @@ class Dynamic:
         return self.elf.offset_of(self._value[tag], what)
 
     @cached_property
-    def _string(self) -> Callable[[int], str]:
+    def _strings(self) -> StringTable:
         what = "the dynamic strings"
         return self.elf.strings(self._offset(DT_STRTAB, what), self._value.get(DT_STRSZ, 0), what)
 
     def _text(self, tag: int) -> str | None:
-        return self._string(self._value[tag]) if tag in self._value else None
+        return self._strings.at(self._value[tag]) if tag in self._value else None
 
     def _folders(self, tag: int) -> tuple[str, ...]:
         text = self._text(tag)
@@ -136,7 +138,7 @@ class Dynamic:
                     if index & ~_HIDDEN in needs:
                         raise self.elf.extent.damaged("two needed versions have one number")
                     weak = bool(flags & _VER_FLG_WEAK)
-                    need = VersionNeed(self._string(file), self._string(name), weak)
+                    need = VersionNeed(self._strings.at(file), self._strings.at(name), weak)
                     needs[index & ~_HIDDEN] = need
         return needs
 
@@ -148,7 +150,7 @@ class Dynamic:
             start = self._offset(DT_VERDEF, what)
             for at, (flags, index, first, _) in self._chain(start, "2xHH6xII", what):
                 if not flags & _VER_FLG_BASE:
-                    names[index] = self._string(self.elf.unpack("I", None, at + first, what)[0])
+                    names[index] = self._strings.at(self.elf.unpack("I", None, at + first, what)[0])
         return names
 
     def _versions(self, count: int) -> list[tuple[str, bool]] | None:

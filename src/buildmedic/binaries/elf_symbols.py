@@ -1,7 +1,10 @@
 """Symbol tables and COMDAT groups."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from itertools import repeat
+from operator import attrgetter
+from struct import unpack_from
+from typing import NamedTuple
 
 from buildmedic.binaries.elf import (
     SHN_XINDEX,
@@ -9,6 +12,8 @@ from buildmedic.binaries.elf import (
     SHT_SYMTAB,
     SHT_SYMTAB_SHNDX,
     ElfFile,
+    StringTable,
+    as_records,
 )
 
 STB_LOCAL, STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE = 0, 1, 2, 10
@@ -20,6 +25,9 @@ UNDEFINED, ABSOLUTE, COMMON = 0, -1, -2
 _RESERVED = {0xFFF1: ABSOLUTE, 0xFFF2: COMMON, 0xFF02: COMMON}  # the last is x86-64's large common
 _FIRST_RESERVED = 0xFF00
 _GRP_COMDAT = 1
+_HIGH_NIBBLE = bytes(byte >> 4 for byte in range(256))
+_LOW_NIBBLE = bytes(byte & 15 for byte in range(256))
+_LOW_TWO_BITS = bytes(byte & 3 for byte in range(256))
 
 
 class Symbol(NamedTuple):
@@ -57,12 +65,12 @@ def read_symbols(elf: ElfFile) -> list[Symbol]:
     if table is None:
         return []
     names = elf.section_at(table.link, "the symbol names")
-    name_at = elf.strings(names.offset, names.size, "the symbol names")
-    symbols = unpack_symbols(elf, table.offset, table.size, name_at)
+    strings = elf.strings(names.offset, names.size, "the symbol names")
+    symbols = unpack_symbols(elf, table.offset, table.size, strings)
     count = len(elf.sections)
     if count >= _FIRST_RESERVED:
         symbols = _with_extended_indexes(elf, symbols)
-    if any(symbol.section >= count for symbol in symbols):
+    if max(map(attrgetter("section"), symbols), default=0) >= count:
         raise elf.extent.damaged("a symbol is in a section that does not exist")
     return symbols
 
@@ -71,35 +79,46 @@ def unpack_symbols(
     elf: ElfFile,
     offset: int,
     size: int,
-    name_at: Callable[[int], str],
+    names: StringTable,
     versions: Sequence[tuple[str, bool]] | None = None,
 ) -> list[Symbol]:
-    layout = elf.layout("IBBHQQ", "IIIBBH")
-    rows: Iterator[tuple[Any, ...]] = elf.records(layout, offset, size, "the symbol table")
+    rows = elf.records(elf.layout("IBBHQQ", "IIIBBH"), offset, size, "the symbol table")
+    if not (columns := list(zip(*rows, strict=True))):
+        return []
     if elf.bits == 32:
-        rows = ((r[0], r[3], r[4], r[5], r[1], r[2]) for r in rows)
-    if versions is None:
-        versions = [("", False)] * (size // layout.size)
-    new, at = tuple.__new__, _RESERVED.get
-    return [
-        new(Symbol, (name_at(name), info >> 4, info & 15, other & 3, at(i, i), value, n, v, hidden))
-        for (name, info, other, i, value, n), (v, hidden) in zip(rows, versions, strict=True)
-    ]
+        columns = [columns[n] for n in (0, 3, 4, 5, 1, 2)]
+    offsets, infos, others, sections, values, sizes = columns
+    symbols = as_records(
+        Symbol,
+        names.many(offsets),
+        bytes(infos).translate(_HIGH_NIBBLE),
+        bytes(infos).translate(_LOW_NIBBLE),
+        bytes(others).translate(_LOW_TWO_BITS),
+        map(_RESERVED.get, sections, sections),
+        values,
+        sizes,
+        *(zip(*versions, strict=True) if versions else (repeat(""), repeat(False))),
+    )
+    return list(symbols)
 
 
 def read_groups(elf: ElfFile, symbols: Sequence[Symbol]) -> list[Group]:
-    groups = []
-    word = elf.layout("I")
-    count = len(elf.sections)
-    for section in elf.sections:
-        if section.type != SHT_GROUP:
-            continue
-        words = [w for (w,) in elf.records(word, section.offset, section.size, "a section group")]
-        if not words or section.info >= len(symbols) or max(words) >= count:
+    tables = [section for section in elf.sections if section.type == SHT_GROUP]
+    if not tables:
+        return []
+    # A C++ object has hundreds, side by side: one read serves them all.
+    start = min(table.offset for table in tables)
+    size = max(table.offset + table.size for table in tables) - start
+    data = elf.table(start, size, "the section groups")
+    groups, count = [], len(elf.sections)
+    for _, _, _, _, offset, length, _, signature, _, _ in tables:
+        words = unpack_from(f"{elf.order}{length // 4}I", data, offset - start)
+        if not words or signature >= len(symbols) or max(words) >= count:
             raise elf.extent.damaged("a section group names what does not exist")
         if words[0] & _GRP_COMDAT:
-            groups.append(Group(symbol_label(elf, symbols[section.info]), tuple(words[1:])))
-    return groups
+            name = symbols[signature].name or symbol_label(elf, symbols[signature])
+            groups.append((name, words[1:]))
+    return list(as_records(Group, *zip(*groups, strict=True)))
 
 
 def symbol_label(elf: ElfFile, symbol: Symbol) -> str:

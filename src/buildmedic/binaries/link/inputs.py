@@ -1,9 +1,9 @@
 """The three kinds of input that a linker reads: objects, static libraries and shared libraries."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from buildmedic.binaries.archive import Archive
 from buildmedic.binaries.elf import SHF_ALLOC, ElfFile, Section
@@ -79,22 +79,25 @@ class LinkObject:
         return ObjectTables(elf, read_symbols(elf), self.discarded)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class ObjectTables:
     elf: ElfFile
     symbols: list[Symbol]
     discarded: frozenset[int]
 
-    def loaded_sections(self) -> Iterator[tuple[int, Section]]:
+    @cached_property
+    def loaded_sections(self) -> list[tuple[int, Section]]:
         """Those that take address space in the output. Debug sections do not."""
-        for index, section in enumerate(self.elf.sections):
-            if section.flags & SHF_ALLOC and index not in self.discarded:
-                yield index, section
+        discarded = self.discarded
+        sections = enumerate(self.elf.sections)
+        return [(n, s) for n, s in sections if n not in discarded and s.flags & SHF_ALLOC]
 
-    def relocations(self) -> Iterator[tuple[int, Section, list[Relocation]]]:
+    def relocations(
+        self, without: Collection[str] = ()
+    ) -> Iterator[tuple[int, Section, list[Relocation]]]:
         tables = relocation_tables(self.elf)
-        for index, section in self.loaded_sections():
-            if index in tables:
+        for index, section in self.loaded_sections:
+            if index in tables and section.name not in without:
                 relocations = read_relocations(self.elf, tables[index])
                 if max((entry[2] for entry in relocations), default=-1) >= len(self.symbols):
                     raise self.elf.extent.damaged("a relocation names a symbol that does not exist")

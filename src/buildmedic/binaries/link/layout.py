@@ -83,7 +83,7 @@ def lay_out(product: Product) -> Layout:
     layout = Layout({}, {}, {})
     folds_code = "icf" in product.line.switches
     for owner in product.resolution.objects:
-        for index, section in owner.reopen().loaded_sections():
+        for index, section in owner.reopen().loaded_sections:
             if not product.is_live(owner, index) or _takes_no_address(section):
                 continue
             name, kind = _destination(section)

@@ -57,9 +57,8 @@ def suspect_relocations(tables: ObjectTables) -> list[tuple[int, Symbol, int, bo
     anywhere = rules.absolute | rules.local_tls
     in_code = anywhere | rules.direct | rules.patched
     suspects = []
-    for index, section, relocations in tables.relocations():
-        if section.name in (".eh_frame", ".ARM.exidx"):  # the linker rewrites these itself
-            continue
+    # The linker rewrites unwind tables itself.
+    for index, section, relocations in tables.relocations(without=(".eh_frame", ".ARM.exidx")):
         read_only = not section.flags & SHF_WRITE
         kinds = in_code if read_only else anywhere
         for kind, number in dict.fromkeys(r[1:3] for r in relocations if r[1] in kinds):

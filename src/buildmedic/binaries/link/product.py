@@ -128,7 +128,7 @@ class Product:
         pending = list(self._root_symbols())
         for owner in self.resolution.objects:
             tables = owner.reopen()
-            for index, section in tables.loaded_sections():
+            for index, section in tables.loaded_sections:
                 by_name.setdefault(section.name, []).append((owner, index))
                 kept = section.flags & _SHF_GNU_RETAIN or section.type == SHT_NOTE
                 if kept or _ALWAYS_KEPT.match(section.name) or section.name.startswith(_UNWIND):

@@ -220,13 +220,13 @@ class _Walk:
         if not self._fits(elf):
             return False
         symbols = read_symbols(elf)
-        if any(section.name.startswith(".gnu.lto_") for section in elf.sections):
+        if elf.sections_named(".gnu.lto_"):
             self.result.lto_objects.append(owner.name)
             if any(symbol.name == "__gnu_lto_slim" for symbol in symbols):
                 return False
         owner.discarded = self._repeated_sections(elf, symbols)
         tables = ObjectTables(elf, symbols, owner.discarded)
-        owner.size = sum(section.size for _, section in tables.loaded_sections())
+        owner.size = sum(section.size for _, section in tables.loaded_sections)
         if self.line.product == "shared" or (self.line.product == "executable" and self.line.pie):
             owner.suspects = suspect_relocations(tables)
         self.result.objects.append(owner)
@@ -234,12 +234,8 @@ class _Walk:
         return True
 
     def _repeated_sections(self, elf: ElfFile, symbols: list[Symbol]) -> frozenset[int]:
-        groups = [(group.signature, group.sections) for group in read_groups(elf, symbols)]
-        groups += [
-            (section.name, (index,))
-            for index, section in enumerate(elf.sections)
-            if section.name.startswith(".gnu.linkonce.")
-        ]
+        groups: list[tuple[str, tuple[int, ...]]] = [*read_groups(elf, symbols)]
+        groups += [(elf.sections[n].name, (n,)) for n in elf.sections_named(".gnu.linkonce.")]
         repeated: list[int] = []
         for signature, sections in groups:
             if signature in self._signatures:

@@ -92,8 +92,7 @@ def _from_shared_libraries(product: Product, indirect: list[Indirect]) -> Iterat
     for library in checked:
         for symbol in () if library.implicit else library.dynamic.imports:
             entry = product.table.entries.get(symbol.name)
-            in_objects = entry and entry.state in IN_OBJECTS and not entry.hidden
-            if in_objects or (entry and _left_to_objects(product, entry) and not symbol.version):
+            if entry and _settled_by_objects(product, entry, bool(symbol.version)):
                 continue
             if not (symbol.weak or made_by_linker(symbol.name)):
                 wanted.setdefault((symbol.name, symbol.version), []).append(library)
@@ -107,7 +106,13 @@ def _from_shared_libraries(product: Product, indirect: list[Indirect]) -> Iterat
         yield Undefined(f"{name}@{version}" if version else name, tuple(referrers), fatal)
 
 
-def _left_to_objects(product: Product, entry: Entry) -> bool:
-    """GNU ld reports a symbol that an object mentions only where an object uses it."""
-    mentioned = entry.state is State.UNDEFINED and bool(entry.referrers or entry.weak_referrers)
+def _settled_by_objects(product: Product, entry: Entry, versioned: bool) -> bool:
+    if entry.state in IN_OBJECTS:
+        # "Hidden symbol is referenced by DSO" goes unnoticed once --gc-sections has removed it.
+        if entry.hidden and entry.symbol and isinstance(entry.owner, LinkObject):
+            return not product.is_live(entry.owner, entry.symbol.section)
+        return True
+    # GNU ld reports a symbol that an object mentions only where an object uses it.
+    mentioned = entry.state is State.UNDEFINED and not versioned
+    mentioned = mentioned and bool(entry.referrers or entry.weak_referrers)
     return mentioned and product.line.linker == "bfd" and "gc-sections" not in product.line.switches

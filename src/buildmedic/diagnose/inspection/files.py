@@ -139,7 +139,7 @@ def examine_archive(extent: Extent, gpu: int | None) -> Examination:
 
 def _object_rows(result: Examination, surveys: Sequence[Survey]) -> Iterator[tuple[str, str]]:
     """These are facts, not faults: both are fine in a program."""
-    lto = [s for s in surveys if any(name.startswith(".gnu.lto_") for name in s.sizes)]
+    lto = [s for s in surveys if s.elf.sections_named(".gnu.lto_")]
     if lto:
         result.gaps.append(f"The LTO code of {listed(s.name for s in lto)} is not read.")
     judged = [s for s in surveys if s not in lto and s.elf.architecture.machine in PIC_RULES]

@@ -219,7 +219,7 @@ def _read_gpu_code(stretch: Stretch) -> _GpuCode:
     holders = (s for s, _ in stretch.between if s.name in FATBIN_SECTIONS)
     for owner in dict.fromkeys(owner for section in holders for owner in section.shares):
         tables = owner.reopen()
-        for _, section in tables.loaded_sections():
+        for _, section in tables.loaded_sections:
             if section.name not in FATBIN_SECTIONS:
                 continue
             extent = owner.extent.part(section.offset, section.size, section.name)
