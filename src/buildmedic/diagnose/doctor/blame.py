@@ -73,7 +73,8 @@ def _flag(
     ]
     flags = " ".join(shlex.join(flag) for _, flag in culprits)
     variables = " and ".join(step.name for step in steps)
-    fix = make_fix(f"Take {flags} out of {variables}", steps, consent=True, confirmed=True)
+    summary = f"Take {flags} out of {variables}"
+    fix = make_fix(summary, steps, target.machine.facts, consent=True, confirmed=True)
     values = {"flag": flags, "variable": variables, "stage": trial.failed_at or ""}
     # A flag may be right, and only lack its library or header.
     cures = (fix for fix in _from_transcript(trial, target) if fix.mode == "automatic")
@@ -126,12 +127,11 @@ def _conda_linker(
     if not any(os.path.isdir(folder / "conda-meta") for folder in linker.parents[:3]):
         return None
     # The first -B wins, so one that is recorded in the compiler's own words has to be replaced.
-    program = [word for word in compiler.argv if not word.startswith("-")][:1]
     if "compiler_compat" in linker.parts:
-        steps = [Step("set", compilers.VARIABLES[compiler.language][0], f"{program[0]} -pthread")]
-        steps += [Step("set", "LDSHARED", f"{program[0]} -pthread -shared")] * (
-            compiler.language == "c"
-        )
+        recorded = machine.python.config if machine.python else {}
+        drivers = {name: recorded.get(name, "").partition(" ")[0] for name in ("CC", "CXX")}
+        steps = [Step("set", name, f"{word} -pthread") for name, word in drivers.items() if word]
+        steps.append(Step("set", "LDSHARED", f"{drivers['CC'] or 'gcc'} -pthread -shared"))
         changed = {step.name: step.value for step in steps}
     else:
         steps = [Step("append-flag", "LDFLAGS", f"-B{_SYSTEM_LINKERS}")]
@@ -139,7 +139,7 @@ def _conda_linker(
     if not retry({**machine.env, **changed}).ok:
         return None
     fixes = (
-        make_fix("Link with the system's ld", steps, confirmed=True),
+        make_fix("Link with the system's ld", steps, machine.facts, confirmed=True),
         Fix("Use conda's compilers too", "conda install -c conda-forge c-compiler cxx-compiler"),
     )
     values = {"compiler": compiler.title, "linker": str(linker)}
@@ -149,13 +149,16 @@ def _conda_linker(
 def _unexplained(
     trial: Trial, compiler: Compiler, product: str, target: Target, stake: Severity
 ) -> Finding:
-    stage = "run" if trial.failed_at == "run" else trial.failed_at or ""
-    values = {"compiler": compiler.title, "stage": stage, "product": product}
-    summary = f"{product[0].upper()}{product[1:]} built by {compiler.title} does not run"
-    made = target.finding(
-        "toolchain-trial-failed", stake, trial.complaint, values, summary=summary * (stage == "run")
+    summary = f"{compiler.title} cannot {trial.failed_at} {product}"
+    if trial.failed_at == "run":
+        summary = f"{product[0].upper()}{product[1:]} built by {compiler.title} does not run"
+    read = Fix("Read the trial's output, and mend what it blames", "buildmedic doctor --why")
+    fixes = (*_from_transcript(trial, target)[:2], read)
+    made = target.finding("compiler-unusable", stake, trial.complaint, summary=summary, fixes=fixes)
+    why = (
+        "Any working toolchain accepts the trial's few lines, and no flag that is set is to blame."
     )
-    return replace(made, fixes=(*_from_transcript(trial, target)[:2], *made.fixes))
+    return replace(made, why=why, subject=f"{compiler.argv[0]} {trial.failed_at}")
 
 
 def _from_transcript(trial: Trial, target: Target) -> tuple[Fix, ...]:
@@ -164,5 +167,6 @@ def _from_transcript(trial: Trial, target: Target) -> tuple[Fix, ...]:
 
     last = trial.steps[-1]
     said = explain(text=last.stdout + last.stderr + "\n", facts=target.machine.facts, exit_status=1)
-    known = [finding for finding in said.findings if finding.confidence == "confirmed"]
+    sure = (finding for finding in said.findings if finding.confidence == "confirmed")
+    known = [finding for finding in sure if finding.problem != "compiler-unusable"]
     return refined(known[0], target.machine).fixes if known else ()

@@ -87,7 +87,7 @@ def _report(checks: list[Check], target: Target) -> Report:
     )
     distinct: dict[str, Finding] = {}
     for finding in ranked:
-        distinct.setdefault(finding.identity, finding)
+        distinct.setdefault(finding.identity if finding.subject else finding.summary, finding)
     findings = tuple(distinct.values())
     rows = tuple((check.name, check.status, check.detail) for check in checks)
     python = target.machine.python

@@ -268,7 +268,7 @@ def _launch(toolkit: Toolkit, target: Target) -> Check:
         )
     else:
         problem, summary = (
-            "toolchain-trial-failed",
+            "cuda-toolkit-incomplete",
             f"nvcc cannot {trial.failed_at} a program for this GPU",
         )
     finding = target.finding(problem, _when_run(target), trial.complaint, summary=summary)

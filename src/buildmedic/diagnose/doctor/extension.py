@@ -4,19 +4,18 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from buildmedic.binaries.elf import read_elf
-from buildmedic.binaries.elf_dynamic import Dynamic
-from buildmedic.binaries.versions import newest_defined, split_version
+from buildmedic.binaries.versions import split_version
 from buildmedic.diagnose.doctor.blame import blame
 from buildmedic.diagnose.doctor.checks import Check, Target, at_most_warning
 from buildmedic.diagnose.doctor.toolchain import missing_compiler
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here.python import python_headers_fix
+from buildmedic.diagnose.here.runtime import versions_defined
 from buildmedic.host import compilers, trials
 from buildmedic.host.compilers import Compiler, Language
 from buildmedic.host.interpreters import Interpreter
 from buildmedic.host.workshop import Trial
-from buildmedic.model import BuildmedicError, Fix, Severity, Step
+from buildmedic.model import Fix, Severity, Step
 
 _LANGUAGES: tuple[Language, ...] = ("c", "c++")
 
@@ -126,7 +125,6 @@ def _cxx_runtime(
 
 
 def _newest_version(library: Path | None) -> str | None:
-    try:
-        return newest_defined(Dynamic(read_elf(library)), "GLIBCXX") if library else None
-    except (BuildmedicError, OSError):  # Red Hat's toolsets have a linker script there.
-        return None
+    defined = versions_defined(library) if library else ()
+    own = (version for version in defined if split_version(version)[0] == "GLIBCXX")
+    return max(own, key=split_version, default=None)

@@ -31,7 +31,7 @@ _LANGUAGE_TOOLS = {"rust": "cargo", "fortran": "gfortran"}
 # Only these are asked their version. A program that a project's files name is never run, and
 # bazelisk would download a release to answer.
 _ASKED_VERSION = ("cmake", "meson", "ninja", "make", "cargo", "pkg-config", "gfortran", "autoconf")
-_FROM_PYTHON_PACKAGES = ("cmake", "meson", "ninja")
+_TOO_OLD = {"cmake": "cmake-too-old", "meson": "meson-too-old", "cargo": "rust-too-old"}
 _OLDEST_POLICY_OF_CMAKE_4 = (3, 5)
 _LIBRARY_PROBES = {
     "library": ("link-library-missing", "library", files.link_library),
@@ -101,27 +101,24 @@ def _tool(name: str, needs: list[Need], project: Project, target: Target) -> Che
 
 def _missing(name: str, need: Need, target: Target) -> Finding:
     severity: Severity = "error" if need.certain else "warning"
-    made = target.finding("program-missing", severity, f"{need.source} needs it", {"program": name})
+    problem = "rust-missing" if name == "cargo" else "program-missing"
+    made = target.finding(problem, severity, f"{need.source} needs it", {"program": name})
     outcome = files.program(name, made, target.machine)
     if not outcome:
         return made
     outcome = replace(outcome, seen=f"{need.source} needs {name}; {outcome.seen}")
-    return target.finding_from("program-missing", severity, outcome, {"program": name})
+    return target.finding_from(problem, severity, outcome, {"program": name})
 
 
 def _too_old(name: str, found: str, need: Need, target: Target) -> Finding:
-    fix = Fix(f"Install {name} {need.least} or later", "rustup update" if name == "cargo" else None)
-    if name in _FROM_PYTHON_PACKAGES:
-        fix = replace(fix, command=f"pip install '{name}>={need.least}'")
-    values = {
-        "tool": name,
-        "found": found,
-        "wanted": f"{need.least} or later",
-        "source": need.source,
-    }
-    seen = f"{need.source} asks for {name} {need.least}"
-    severity: Severity = "error" if need.certain else "warning"
-    return target.finding("tool-below-project-minimum", severity, seen, values, fixes=(fix,))
+    command = "rustup update" if name == "cargo" else f"pip install '{name}>={need.least}'"
+    return target.finding(
+        _TOO_OLD[name],
+        "error" if need.certain else "warning",
+        f"{need.source} asks for {name} {need.least}",
+        summary=f"The project needs {name} {need.least}, and this is {found}",
+        fixes=(Fix(f"Install {name} {need.least} or later", command),),
+    )
 
 
 def _old_policy(need: Need, cmake: str, severity: Severity, target: Target) -> tuple[Finding, ...]:

@@ -111,15 +111,10 @@ def _python_version(project: Project, target: Target) -> Check:
             return Check("Python version", f"{python.full_version} satisfies {wanted}")
     except InvalidSpecifier:
         return Check("Python version", f"cannot read {wanted}", absent=True)
-    values = {
-        "tool": "Python",
-        "found": python.full_version,
-        "wanted": wanted,
-        "source": "requires-python",
-    }
+    values = {"name": project.folder.name, "needs": wanted, "have": python.full_version}
     fix = Fix(f"Build for a Python that satisfies {wanted}; --python names it")
     seen = f"the project requires Python {wanted}"
-    finding = target.finding("tool-below-project-minimum", "error", seen, values, fixes=(fix,))
+    finding = target.finding("python-version-unsupported", "error", seen, values, fixes=(fix,))
     return Check("Python version", f"{python.full_version} does not satisfy {wanted}", (finding,))
 
 

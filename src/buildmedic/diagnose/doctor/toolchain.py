@@ -83,7 +83,7 @@ def _standards(compiler: Compiler, target: Target) -> Check:
         failed = tried[known[::-1].index(need.name)]
         findings.append(
             target.finding(
-                "cxx-standard-too-low",
+                "compiler-too-old",
                 target.stake("c++") if need.certain else "warning",
                 f"{need.source} asks for {need.name}: {failed.complaint}",
                 summary=f"{compiler.title} does not have {need.name.upper()}",

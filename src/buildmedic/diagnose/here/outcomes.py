@@ -45,6 +45,9 @@ def applied(finding: Finding, outcome: Outcome) -> Finding:
         older = tuple(
             Fix(f"Where the log was written: {fix.summary}", fix.command) for fix in older[:2]
         )
+    elif outcome.summary and any(fix.steps for fix in outcome.fixes):
+        # Advice on where to look has been overtaken; another thing to apply has not.
+        older = tuple(fix for fix in older if fix.steps)
     older = tuple(
         fix
         for fix in older

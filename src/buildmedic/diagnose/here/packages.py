@@ -29,11 +29,11 @@ _SYSTEM_PREFIXES = (Path("/usr"), Path("/usr/local"))
 
 
 def pkg_config(name: str, finding: Finding, machine: Machine) -> Outcome | None:
-    asked = f"{name}\n{said_in(finding)}"
+    asked = f"{name}\n{_said_around(finding)}"
     name = re.split(r"[\s<>=,;]", name.strip())[0]
     if not locating.is_plain(name):
         return None
-    bound = re.search(rf"{re.escape(name)} ?([<>]=?|=) ?(\d[\d.]*)", asked)
+    bound = re.search(rf"{re.escape(name)} ?([<>]=?|=) ?(\d[\d.]*)", asked) or _needed(finding)
 
     def suits(file: Path) -> bool:
         return not bound or _COMPARISONS[bound[1]](version(_pc_version(file)), version(bound[2]))
@@ -70,6 +70,17 @@ def pkg_config(name: str, finding: Finding, machine: Machine) -> Outcome | None:
     return absent(f"{name}.pc", machine)
 
 
+def _said_around(finding: Finding) -> str:
+    context = (line.text for evidence in finding.evidence for line in evidence.context)
+    return "\n".join([said_in(finding), *context])
+
+
+def _needed(finding: Finding) -> re.Match[str] | None:
+    """The comparison and the version, from a message about a version that is too old."""
+    needed = finding.values.get("needed", "").strip("'\"[] ")
+    return re.match(r"([<>]=?|=) ?(\d[\d.]*)", f">={needed}" if needed[:1].isdigit() else needed)
+
+
 def _pc_version(file: Path) -> str:
     text = text_of(file)
     stated = re.search(r"(?m)^Version: *(\S+)", text)
@@ -95,7 +106,7 @@ def _first_unmet(file: Path, searched: list[Path]) -> str | None:
 def cmake_package(name: str, finding: Finding, machine: Machine) -> Outcome | None:
     if "/" in name or not locating.is_plain(name):
         return None
-    least = _CMAKE_VERSION.search(said_in(finding))
+    least = _CMAKE_VERSION.search(_said_around(finding))
     searched = [*path_list("CMAKE_PREFIX_PATH", machine.env, machine.cwd), *_SYSTEM_PREFIXES]
     # find_package() also tries the prefix of each bin folder on PATH.
     searched += [folder.parent for folder in path_list("PATH", machine.env, machine.cwd)]
@@ -106,7 +117,7 @@ def cmake_package(name: str, finding: Finding, machine: Machine) -> Outcome | No
         if not least or version(_config_version(copy.file) or least[1]) >= version(least[1])
     ]
     # With no package file of its own it is one of CMake's Find modules, which look for the parts.
-    wants_config = "package configuration file" in said_in(finding)
+    wants_config = "configuration file" in said_in(finding) or bool(least and configs)
     parts = [] if wants_config else list(_parts(name, machine))
     elsewhere = [copy for copy in (*suitable, *parts) if copy.prefix.path not in searched]
     present = next((copy for copy in suitable if copy.prefix.path in searched), None)
@@ -128,6 +139,30 @@ def cmake_package(name: str, finding: Finding, machine: Machine) -> Outcome | No
             "noted", f"{found.file} is on CMake's path; another part of it may be absent"
         )
     return absent(f"{name}Config.cmake" + ("" if wants_config else f" or {name} files"), machine)
+
+
+def cmake_file(name: str, finding: Finding, machine: Machine) -> Outcome | None:
+    """A library, header or program: CMake's message does not say which it looked for."""
+    members = machine.prefixes.members
+    files = [name, f"lib{name}.so", f"lib{name}.a"]
+    copies = [
+        *locating.libraries(files, members, any_package=False),
+        *locating.headers(name, members),
+    ]
+    copies += locating.programs(name, members)
+    if not copies:
+        return absent(name, machine)
+
+    def steps_for(copy: Copy) -> list[Step]:
+        return path_steps.prepended("CMAKE_PREFIX_PATH", copy.folder, machine)
+
+    # CMake looks in each prefix itself, as well as in its lib, include and bin.
+    usual = ("lib", "include", "bin")
+    searched = [*path_list("CMAKE_PREFIX_PATH", machine.env, machine.cwd), *_SYSTEM_PREFIXES]
+    copies = [replace(c, folder=c.folder.parent) if c.folder.name in usual else c for c in copies]
+    elsewhere = [copy for copy in copies if copy.folder not in searched]
+    outcome = off_the_path(copies[0].file.name, elsewhere, "CMake prefix path", steps_for, machine)
+    return outcome or Outcome("noted", f"{copies[0].file} is on CMake's path")
 
 
 def _config_version(config: Path) -> str:

@@ -9,11 +9,11 @@ from dataclasses import replace
 from buildmedic.diagnose.here import (
     cuda,
     cuda_archs,
-    files,
     linking,
-    packages,
+    needs,
     python,
     resources,
+    runtime,
     submodules,
 )
 from buildmedic.diagnose.here.machine import Machine
@@ -25,40 +25,14 @@ Probe = Callable[[Finding, Machine], Outcome | None]
 
 _MOST_EXAMINED = 8
 
-_BY_KIND: dict[str, Callable[[str, Finding, Machine], Outcome | None]] = {
-    "header": files.header,
-    "library": files.link_library,
-    "runtime-library": files.shared_library,
-    "program": files.program,
-    "pkg-config": packages.pkg_config,
-    "cmake-package": packages.cmake_package,
-    "module": python.module,
-}
-# Problems that are about one missing thing: its kind, and the value that names it.
-_NEEDS = {
-    "header-missing": ("header", "header"),
-    "link-library-missing": ("library", "library"),
-    "shared-library-missing": ("runtime-library", "library"),
-    "program-missing": ("program", "program"),
-    "pkg-config-package-missing": ("pkg-config", "name"),
-    "cmake-package-missing": ("cmake-package", "name"),
-    "module-missing": ("module", "module"),
-    "build-dependency-missing": ("module", "module"),
-}
-# More exact problems (cuDNN's header, pg_config) still show the tool's own words.
-_NEEDS_IN_WORDS = (
-    ("header", r"fatal error: ([\w./+-]+): No such file|fatal error: '([\w./+-]+)' file not found"),
-    ("library", r"(?:cannot find|unable to find library|library not found for) -l([\w.:+-]*\w)"),
-    ("runtime-library", r"([\w.+-]+\.so[.\d]*): cannot open shared object file"),
-    ("cmake-package", r'configuration file provided by "([\w.+-]+)"|Could NOT find ([\w.+-]+)'),
-    ("module", r"No module named '?([\w.]+)"),
-)
 _BY_PROBLEM: dict[str, Probe] = {
     "python-headers-missing": python.python_headers,
     "compiler-missing": python.compiler,
     "submodule-missing": submodules.missing,
     "out-of-memory": resources.out_of_memory,
     "bazel-server-died": resources.memory_noted,
+    "process-killed": resources.memory_noted,
+    "symbol-version-missing": runtime.symbol_version,
     "disk-full": resources.disk_full,
     "cuda-toolkit-missing": cuda.toolkit_missing,
     "cuda-home-wrong": cuda.toolkit_missing,
@@ -98,7 +72,10 @@ def refine(
         return _with_gap(
             report, f"The log is from {report.facts['os']}, so this machine says nothing of it."
         )
-    with contextlib.closing(Machine(cwd, env, python, report.facts)) as machine:
+    lookups = (f for f in (*report.findings, *report.folded) if f.problem.startswith("pkg-config-"))
+    names = " ".join(dict.fromkeys(finding.values.get("name", "") for finding in lookups))
+    facts = {**report.facts, needs.PKG_CONFIG_FAILURES: names}
+    with contextlib.closing(Machine(cwd, env, python, facts)) as machine:
         if python is not None:
             assert machine.python  # A wrong --python is refused even if no finding needs it.
         examined = [
@@ -145,44 +122,65 @@ def refined(finding: Finding, machine: Machine) -> Finding:
 def _examine(finding: Finding, machine: Machine) -> Outcome | None:
     if probe := _BY_PROBLEM.get(finding.problem):
         return probe(finding, machine)
-    kind, name = _stated_need(finding)
+    if finding.problem == "compiler-unusable":
+        return _compiler_trial(finding, machine)
+    kind, name = needs.stated_need(finding)
     # The project's own copy is the one that it was written for, whatever else is installed.
     vendorable = kind in ("", "header", "library", "cmake-package")
     if vendorable and (outcome := submodules.unfilled(finding, machine)):
         return outcome
-    if (kind, name) == ("program", "nvcc"):
-        return cuda.toolkit_missing(finding, machine)
-    if kind:
-        outcome = _BY_KIND[kind](name, finding, machine)
-        packaged = any(step.action == "provide" for fix in finding.fixes for step in fix.steps)
-        if kind == "header" and not packaged and (not outcome or outcome.verdict == "confirmed"):
-            return submodules.unfilled(finding, machine, always=True) or outcome
+    lacks_flags = kind == "header" or finding.problem == "undefined-reference"
+    if lacks_flags and (outcome := needs.failed_lookup(finding, machine)):
         return outcome
-    outcome = linking.examine(finding, machine)
-    if finding.problem in _MISMATCHES:
-        outcome = outcome or submodules.moved(finding, machine)
-    return outcome or _implied_need(finding, machine)
-
-
-def _stated_need(finding: Finding) -> tuple[str, str]:
-    kind, key = _NEEDS.get(finding.problem, ("", ""))
-    if kind and (name := finding.values.get(key)):
-        return kind, name
-    for kind, pattern in _NEEDS_IN_WORDS:
-        if match := re.search(pattern, said_in(finding).partition("\n")[0]):
-            return kind, match[match.lastindex or 0]
-    return "", ""
-
-
-def _implied_need(finding: Finding, machine: Machine) -> Outcome | None:
-    """What a fix would install may be here already. That it is on the path proves nothing."""
-    for step in (step for fix in finding.fixes for step in fix.steps if step.action == "provide"):
-        outcome = (
-            _BY_KIND[step.name](step.value, finding, machine) if step.name in _BY_KIND else None
+    if kind == "program" and name.rpartition("/")[2] == "nvcc":
+        return cuda.toolkit_missing(finding, machine)
+    if not kind:
+        outcome = linking.examine(finding, machine)
+        if finding.problem in _MISMATCHES:
+            outcome = _with_moved_submodules(outcome, finding, machine)
+        return outcome or needs.implied(finding, machine)
+    outcome = needs.PROBES[kind](name, finding, machine)
+    if outcome and outcome.verdict != "confirmed":
+        return outcome
+    packaged = any(step.action == "provide" for fix in finding.fixes for step in fix.steps)
+    if kind == "header" and not packaged:
+        return (
+            submodules.unfilled(finding, machine, always=True)
+            or submodules.moved(finding, machine)
+            or outcome
         )
-        if outcome and outcome.verdict in ("narrowed", "confirmed"):
-            return outcome
-    return None
+    return (needs.implied(finding, machine) if kind != "module" else None) or outcome
+
+
+def _with_moved_submodules(
+    outcome: Outcome | None, finding: Finding, machine: Machine
+) -> Outcome | None:
+    moved = submodules.moved(finding, machine)
+    if not outcome or not moved:
+        return outcome or moved
+    if outcome.verdict == "contradicted":
+        return outcome
+    fixes = (
+        (*moved.fixes, *outcome.fixes)
+        if moved.verdict == "narrowed"
+        else (*outcome.fixes[:1], *moved.fixes)
+    )
+    return replace(outcome, seen=f"{moved.seen}; {outcome.seen}", fixes=fixes)
+
+
+def _compiler_trial(finding: Finding, machine: Machine) -> Outcome | None:
+    """A builder's test program failed, and the log does not say why. `doctor`'s trials do."""
+    from buildmedic.diagnose.doctor import toolchain
+    from buildmedic.diagnose.doctor.checks import Target
+
+    target = Target(machine, None, cuda=False)
+    checks = [next(toolchain.c_checks(target)), next(toolchain.cxx_checks(target))]
+    for found in (found for check in checks for found in check.findings):
+        seen = found.evidence[0].text
+        return Outcome(
+            "narrowed", seen, found.summary, found.fixes, ("provide",), found.why, "confirmed"
+        )
+    return Outcome("noted", f"{checks[0].detail}, with the flags of this environment")
 
 
 def _failed_import(finding: Finding) -> str | None:
