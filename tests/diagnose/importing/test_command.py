@@ -59,6 +59,11 @@ def test_an_ordinary_exception_shows_its_line(box):
     cause(box.imports(), "python-exception", "KeyError", "__init__.py:2")
 
 
+def test_a_call_to_sys_exit_is_a_failure(box):
+    write(box.package / "__init__.py", "import sys\nsys.exit(0)\n")
+    cause(box.imports(), "python-exception", "SystemExit", "__init__.py:2")
+
+
 def test_several_modules_share_one_import_of_their_package(box):
     counter = box.root / "count"
     box.install(init=f"open({str(counter)!r}, 'a').write('x')\n")

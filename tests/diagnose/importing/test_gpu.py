@@ -7,9 +7,9 @@ import pytest
 
 from buildmedic.host import gpu
 from support.installs import Sandbox, cause, healthy, write
-from support.tools import need
+from support.tools import ROOT, need
 
-KERNEL = '__global__ void k(int *n) { *n = 1; }\nextern "C" int go(int *n) { k<<<1, 1>>>(n); return 0; }\n'
+KERNEL = '__global__ void k(int *n) { if (n) *n = 1; }\nextern "C" int go(int *n) { k<<<1, 1>>>(n); return cudaGetLastError(); }\n'
 SMI = """#!/bin/sh
 echo 'name, driver_version, compute_cap, memory.total [MiB]'
 echo "Test GPU, 580.65.06, $CAPABILITY, 81559 MiB"
@@ -59,3 +59,20 @@ def test_the_stub_of_the_driver(tmp_path):
     stub = box.library(tmp_path / "cuda/lib64/stubs/libcuda.so.1", "int cuInit;")
     box.install(stub)
     cause(box.imports(LD_LIBRARY_PATH=stub.parent), "cuda-driver-stub", stub, verdict="suspect")
+
+
+def test_the_verdict_agrees_with_a_real_gpu(box):
+    if len(gpu.read_graphics().archs) != 1:
+        pytest.skip("needs a GPU")
+    launch = f"import ctypes; assert not ctypes.CDLL({str(box.package / 'libkernels.so')!r}).go(0)"
+    report = box.imports(PATH=os.environ["PATH"])
+    assert (report.verdict == "passed") == box.works_after("true", launch)
+
+
+def test_the_recorded_output_of_an_h100(box, monkeypatch):
+    monkeypatch.setattr(gpu, "_DEVICE_NODES", ())
+    recorded = ROOT / "tests/data/gpu/nvidia-smi-query.csv"
+    smi = write(box.root / "h100/nvidia-smi", f"#!/bin/sh\ncat '{recorded}'\n")
+    smi.chmod(0o755)
+    report = box.imports(PATH=f"{smi.parent}:{os.defpath}")
+    cause(report, "gpu-code-missing", "H100", "sm_90", verdict="suspect")

@@ -155,3 +155,11 @@ def test_static_tls(box):
     library = box.library(box.site / "grid.libs/libomp.so.1", source, "-ftls-model=initial-exec")
     box.install(library, RUNPATH, **CALLS_SOLVE)
     assert box.works_after(cause(box.imports(), "static-tls-exhausted").fixes[0].command)
+
+
+def test_a_bundled_library_that_was_deleted(box):
+    library = box.library(box.site / "grid.libs/libsolver-1a2b3c4d.so.1", SOLVE)
+    box.install(library, RUNPATH, **CALLS_SOLVE)
+    box.register(tops=("grid", "grid.libs"))
+    library.unlink()
+    cause(box.imports(), "shared-library-missing", "RECORD", "--force-reinstall")

@@ -1,8 +1,10 @@
 """A module that imports, but lacks the name that was asked for."""
 
 import os
+from pathlib import Path
 
 import pytest
+import setuptools
 
 from support.installs import cause, healthy, module_source, write
 
@@ -99,3 +101,43 @@ def test_a_name_may_be_a_submodule_or_dotted(box, target):
     box.install()
     write(box.package / "extra.py")
     healthy(box.imports(target))
+
+
+def test_compiled_out_of_a_table_that_a_macro_fills(box):
+    code = (
+        f"#define ROW(f) {{#f, f, METH_NOARGS, 0}},\n#ifdef GPU\n{FUNCTION.format('warp')}\n#endif"
+    )
+    build(box, code=code, rows="#ifdef GPU\nROW(warp)\n#endif")
+    cause(box.imports("grid:warp"), "name-compiled-out", "-DGPU")
+
+
+def test_the_command_that_rebuilds_sets_the_macro(box):
+    code, rows = (f"#ifdef GPU\n{line}\n#endif" for line in (FUNCTION.format("warp"), ROW))
+    build(box, code=code, rows=rows)
+    extension = "Extension('grid._core', ['src/core.c'])"
+    write(
+        box.work / "setup.py",
+        f"from setuptools import *\nsetup(packages=['grid'], ext_modules=[{extension}])",
+    )
+    command = cause(box.imports("grid:warp"), "name-compiled-out").fixes[0].command
+    tools = Path(setuptools.__file__).parents[1]
+    assert box.works_after(command, "from grid import warp", PYTHONPATH=tools)
+
+
+def test_its_source_was_left_out_of_the_build(box):
+    build(box)
+    write(box.work / "src/warp_gpu.cu", FUNCTION.format("warp"))
+    cause(box.imports("grid:warp"), "name-missing", "warp_gpu.cu, which was never compiled")
+
+
+def test_a_module_that_merely_uses_the_name_is_not_offered(box):
+    write(box.package / "__init__.py", "from . import util\n")
+    write(box.package / "util.py", "import json\nfrom builtins import float\n")
+    cause(box.imports("grid:float"), "name-missing")
+    cause(box.imports("grid:json"), "name-missing")
+
+
+def test_a_name_that_the_package_says_it_has_removed(box):
+    hook = "def __getattr__(name):\n    raise AttributeError(f'{name} was removed in 2.0')\n"
+    box.install(init=hook)
+    cause(box.imports("grid:warp"), "name-missing", "no longer has warp", "removed in 2.0")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.installs import Sandbox, cause, healthy, write
+from support.installs import Sandbox, cause, healthy, shown, write
 
 BROKEN = {"code": "int lost(void);", "value": "lost()"}
 
@@ -102,3 +102,10 @@ def test_what_a_dependency_swallows_is_only_a_note(box):
     box.install(folder=box.site / "plot", init=trying("from . import _core"), **BROKEN)
     box.install(init="import plot\n")
     assert cause(box.imports(), "undefined-symbol", verdict="passed").severity == "note"
+
+
+def test_an_optional_second_module_is_only_mentioned(box):
+    box.install(init="from . import _core\n" + trying("from . import _cuda"))
+    report = box.imports()
+    healthy(report)
+    assert "grid._cuda, which it does without" in shown(report)

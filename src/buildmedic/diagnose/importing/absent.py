@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from buildmedic.binaries.extension import module_name
 from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.wording import base, finding, quoted, rebuild, reinstall, said
+from buildmedic.host.file_trees import is_under
 from buildmedic.host.import_trace import Load
 from buildmedic.host.installs import read_text
 from buildmedic.host.native_sources import BUILD_FILES, UNIT_SUFFIXES, source_files
@@ -118,7 +119,7 @@ def absent_compiled(case: Case, load: Load) -> Finding | None:
 
     top, folder = package_of(load), next(iter(load.search), "")
     evidence = [message, quoted(load.place)]
-    fix = rebuild(case, top, "Rebuild it with pip's -v, and read why the extension is skipped")
+    fix = rebuild(case, top, "Rebuild it verbosely, and read why it is skipped", as_is=True)
     summary = f"The compiled module {load.module} was not built: it is absent from {folder}"
     why = "A build that cannot compile an optional extension skips it and still exits with 0."
     confidence: Confidence = "confirmed"
@@ -143,7 +144,10 @@ def absent_compiled(case: Case, load: Load) -> Finding | None:
     elif signs.on_disk:
         evidence.append(f"its source is {signs.source}" if signs.source else "")
         evidence.append(f"{signs.declared} declares it" if signs.declared else "")
-        if case.projects(top) and not case.distribution(top):
+        if (
+            any(is_under(folder, root) for root in case.projects(top))
+            and "-packages/" not in folder
+        ):
             why = "This is a source tree, in which the extension has not been compiled."
             fix = rebuild(case, top, "Build the extension in place")
     else:
@@ -201,7 +205,7 @@ def _misfit(case: Case, load: Load, files: list[str], message: str, caution: str
         f"{python.executable} loads a compiled module only if its name has one of the suffixes"
         f" {', '.join(python.suffixes)}, so it never looks at this file.",
         [
-            rebuild(case, top, f"Rebuild or reinstall {top} with this interpreter"),
+            reinstall(case, top, f"Rebuild or reinstall {top} with this interpreter"),
             Fix(f"Run it with {built_for}") if "Python" in built_for else None,
         ],
         subject=load.module,

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
+from buildmedic.diagnose.importing.absent import signs_of_compiled
 from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.causes import findings_of
 from buildmedic.diagnose.importing.copies import dated, described, hidden_copies, rivals
@@ -133,6 +134,10 @@ def _healthy_rows(case: Case, compiled: list[str]) -> list[tuple[str, str]]:
             rows += [
                 ("hides", f"the newer {dated(rival)}") for rival in newer if rival.endswith(".so")
             ]
+    absent = (load for load in case.trace.loads if load.kind == "absent" and not load.implicit)
+    optional = [a.module for a in absent if case.owns(a) and signs_of_compiled(case, a).by_name]
+    if optional:
+        rows.append(("absent", f"{listed(list(dict.fromkeys(optional)))}, which it does without"))
     names = [base(path).partition(".")[0] for path in compiled]
     return [*rows[:6], ("compiled", listed(names) or "nothing of its own was loaded")]
 

@@ -100,7 +100,7 @@ def _illegal(
     why = f"It uses {f'an {extension}' if extension else 'an'} instruction that this CPU lacks."
     why += " It was probably built with -march=native on another machine."
     fixes = [
-        rebuild(case, top, "Rebuild it on this machine, or without -march=native"),
+        rebuild(case, top, "Rebuild it on this machine, or without -march=native", as_is=True),
         Fix(f"Install a build of {top} made for this CPU"),
     ]
     if code == b"\x0f\x0b":

@@ -11,6 +11,7 @@ from pathlib import Path
 from buildmedic.catalog.tables import modules
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.importing.case import Case
+from buildmedic.diagnose.importing.exceptions import from_catalog
 from buildmedic.diagnose.importing.wording import finding, python_command, quoted, said
 from buildmedic.host.file_trees import is_shared_folder, is_trusted
 from buildmedic.host.import_trace import Load
@@ -20,6 +21,7 @@ from buildmedic.host.programs import which
 from buildmedic.model import Finding, Fix, Step, UsageError
 
 _MOST_TRIALS = 2
+_ABOUT_BUILDS_OR_GUESSED = ("module-missing", "compiled-module-missing", "build-dependency-missing")
 
 
 def absent_module(case: Case, load: Load) -> Finding:
@@ -28,6 +30,10 @@ def absent_module(case: Case, load: Load) -> Finding:
         for search in (_moved_editable, _off_the_path, _other_interpreter, _other_site_folder):
             if found := search(case, load, evidence):
                 return found
+    # Such as a module that Python or a well-known package has dropped.
+    known = from_catalog(case, load.error, evidence[1]) if load.error else None
+    if known and known.problem not in _ABOUT_BUILDS_OR_GUESSED:
+        return known
     tail = load.module.rpartition(".")[2]
     names = {name.partition(".")[0] for f in load.search for name in case.installs.listing(f)}
     close = get_close_matches(tail, names - {tail}, n=1, cutoff=0.8)

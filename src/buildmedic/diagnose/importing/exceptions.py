@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from buildmedic.catalog import builtin
 from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.wording import (
     base,
@@ -40,7 +41,9 @@ def numpy_mismatch(case: Case, error: Error, load: Load | None) -> Finding | Non
         pin = Fix("Upgrade NumPy", python_command(case, "-m", "pip", "install", "-U", "numpy"))
     elif numpy and not numpy.version.startswith("1."):
         pin = Fix("Go back to NumPy 1", python_command(case, "-m", "pip", "install", "numpy<2"))
-    again = rebuild(case, top, f"Upgrade {top}, or rebuild it against {installed}", isolated=False)
+    again = rebuild(
+        case, top, f"Upgrade {top}, or rebuild it against {installed}", as_is=True, isolated=False
+    )
     return finding(
         "numpy-abi-mismatch",
         f"{culprit} was built against {'a newer' if newer else 'another'} NumPy than {installed}",
@@ -52,17 +55,26 @@ def numpy_mismatch(case: Case, error: Error, load: Load | None) -> Finding | Non
     )
 
 
-def raised(case: Case, error: Error, load: Load | None) -> Finding:
-    """What the catalog knows of the message, or else the exception and where it came from."""
+def from_catalog(case: Case, error: Error, where: str) -> Finding | None:
+    """What the catalog knows of this very message, beyond its kind."""
     from buildmedic.diagnose.explain import explain
 
-    where = f"raised by the init function of {load.path}" if load else quoted(error.place)
     log = f'Traceback (most recent call last):\n  File "<string>", line 1, in <module>\n{error}\n'
-    for known in explain(text=log, exit_status=1).findings[:1]:
-        # Those that send the user to this command have nothing to add.
-        circular = any("buildmedic imports" in (fix.command or "") for fix in known.fixes)
-        if known.problem != "python-exception" and known.fixes and not circular:
-            return replace(known, evidence=lines(said(error), where), trail=(), location=None)
+    facts = {"python": case.python.short_version, "os": "linux"}
+    for known in explain(text=log, facts=facts, exit_status=1).findings[:1]:
+        problem = builtin()[known.problem]
+        # Fixes that send the user to this command have nothing to add.
+        fixes = tuple(fix for fix in known.fixes if "buildmedic imports" not in str(fix))
+        if fixes and not (problem.general or problem.topic == "generic"):
+            evidence = lines(said(error), where)
+            return replace(known, evidence=evidence, fixes=fixes, trail=(), location=None)
+    return None
+
+
+def raised(case: Case, error: Error, load: Load | None) -> Finding:
+    where = f"raised by the init function of {load.path}" if load else quoted(error.place)
+    if known := from_catalog(case, error, where):
+        return known
     failed = (step for step in reversed(case.trace.loads) if step.error and step.module)
     inner = next((s for s in failed if s.error and s.error.number == error.number), None)
     module = inner.module if inner else case.trace.module
@@ -71,7 +83,7 @@ def raised(case: Case, error: Error, load: Load | None) -> Finding:
         "python-exception",
         f"Importing {module} raises {said(error)}",
         [said(error), where],
-        "The module was found and loaded; its own code raised this.",
+        "The module was found, and the error comes from its own code.",
         [Fix("Read the whole traceback", command)],
         subject=said(error),
     )

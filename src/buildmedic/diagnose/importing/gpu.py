@@ -88,7 +88,13 @@ def _no_code(
         'It imports, but its first kernel will fail with "no kernel image is available". Machine'
         " code runs only within its major architecture, and PTX only on the same or a later one.",
         [
-            rebuild(case, top, f"Rebuild it with {flag}"),
+            rebuild(
+                case,
+                top,
+                f"Rebuild it with {flag}",
+                variables=flag * ("TORCH" in flag),
+                isolated=False,
+            ),
             Fix(f"Install a build of {top} that covers sm_{arch}"),
         ],
         subject=base(path),

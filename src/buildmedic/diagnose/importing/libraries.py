@@ -20,6 +20,7 @@ from buildmedic.diagnose.importing.wording import (
     listed,
     quoted,
     rebuild,
+    reinstall,
     setting_fix,
 )
 from buildmedic.diagnose.providing import provision
@@ -38,7 +39,10 @@ def missing(case: Case, load: Load, needs: Sequence[Dependency], message: str) -
     needer = need.needed_by
     chain = " > ".join([*(base(library.path) for library in needer.chain), need.name])
     also = list(dict.fromkeys(other.name for other in needs if other.name != need.name))
-    evidence = [message, f"needed by {needer.path}" + f" ({chain})" * (len(needer.chain) > 1)]
+    evidence = [
+        message,
+        f"needed by {os.path.normpath(needer.path)}" + f" ({chain})" * (len(needer.chain) > 1),
+    ]
     evidence.append(f"sought in {_sought(need)}")
     passed_over = [place.passed_over for place in need.sought if place.passed_over]
     found = _missing(case, load, need.name, needer, [*evidence, *passed_over[:1]], also)
@@ -100,6 +104,13 @@ def _not_here(
             "It was linked to the library of the Python that built it, and this is another Python.",
             [rebuild(case, top, "Rebuild it with this interpreter, without linking libpython")],
         )
+    owner = case.distribution(top)
+    if bundled := [file for file in (owner.files if owner else ()) if base(file) == name]:
+        evidence.append(f"the installer's RECORD lists {bundled[0]}")
+        return (
+            f"It came with {top}, and has since been deleted or left out of a copy.",
+            [reinstall(case, top, "Reinstall the package")],
+        )
     provided = provision("runtime-library", name, machine_facts(case.setting.env))
     install = Fix(f"Install {provided.text}", provided.command) if provided else None
     versions = [
@@ -112,7 +123,7 @@ def _not_here(
             " the name marks an incompatible change, so a link to the other version is not safe.",
             [
                 install or Fix(f"Install the version that provides {name}"),
-                rebuild(case, top, f"Rebuild {top or 'it'} against the version that is here"),
+                rebuild(case, top, f"Rebuild {top or 'it'} against the version here", as_is=True),
             ],
         )
     return (
@@ -317,7 +328,7 @@ def missing_version(
     elif family == "GLIBC":
         update = Fix("Use a newer distribution or container; glibc cannot be upgraded by itself")
     top = load.top or case.top_of(load.path)
-    again = rebuild(case, top, f"Rebuild it here, or install a build made for an older {name}")
+    again = rebuild(case, top, f"Rebuild it here, or get a build for an older {name}", as_is=True)
     return finding(
         "symbol-version-missing",
         f"{name} is too old for {needer}: it needs {lack.version}, and the newest here is {newest}",

@@ -103,7 +103,7 @@ def foreign(case: Case, path: str, built_for: str, top: str, message: str) -> Fi
         f"{base(path)} is built for {built_for}, and this Python runs on {here}",
         [message, f"{path} is a binary for {built_for}"],
         "It was copied from a machine of another architecture, or built with a cross compiler.",
-        [rebuild(case, top, f"Rebuild it on this machine, or install the build for {here}")],
+        [reinstall(case, top, f"Rebuild it on this machine, or install the build for {here}")],
         subject=base(path),
         caution="The file exists: the loader says this of any foreign binary." * misleads,
     )

@@ -2,15 +2,14 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 
 from buildmedic.binaries.demangle import demangle
 from buildmedic.binaries.elf import read_elf
-from buildmedic.binaries.extension import module_name
-from buildmedic.diagnose.importing.case import Case, is_cured
+from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.copies import dated
 from buildmedic.diagnose.importing.definitions import (
     Definition,
@@ -19,14 +18,13 @@ from buildmedic.diagnose.importing.definitions import (
     has_string,
     identifier,
 )
-from buildmedic.diagnose.importing.wording import base, finding, listed, rebuild
-from buildmedic.host.file_trees import files_under
+from buildmedic.diagnose.importing.holders import holder_of
+from buildmedic.diagnose.importing.wording import appended, base, finding, listed, rebuild
 from buildmedic.host.import_trace import Load
 from buildmedic.host.installs import read_text
-from buildmedic.host.native_sources import Mention, mentions
+from buildmedic.host.native_sources import UNIT_SUFFIXES, Mention, mentions
 from buildmedic.model import Confidence, Finding, Fix
 
-_MOST_TRIALS = 3
 _HOW_TO_EXPORT = {
     "cffi": "Declare it in the cffi cdef(), or list its header among those that are declared",
     "pybind11": 'Bind it with m.def("{name}", &{name}) in the module',
@@ -88,13 +86,13 @@ class _Wanted:
 
 def missing_name(case: Case, module: str, name: str, evidence: list[str]) -> Finding:
     wanted = _Wanted(case, module, name, evidence)
-    for cause in (_in_loaded_module, _in_unloaded_module, _compiled_out, _unexported, _not_built):
+    for cause in (_withdrawn, _elsewhere, _never_compiled, _compiled_out, _unexported, _stale):
         if found := cause(wanted):
             return found
     load, owner = case.trace.load_of(module), case.distribution(wanted.top)
     public = sorted(n for n in case.trace.names.get(module, ()) if not n.startswith("__"))
     close = get_close_matches(name, public, n=1, cutoff=0.8)
-    version = f" ({owner.name} {owner.version})" if owner else ""
+    version = f" (version {owner.version})" if owner else ""
     why = "It may belong to another version of the package, or to another package of this name."
     if load and load.kind == "namespace":
         why = f"{load.path} is a folder with no __init__.py, which imports as an empty package."
@@ -132,58 +130,24 @@ def circular(case: Case, load: Load, evidence: list[str]) -> Finding | None:
     )
 
 
-def _in_loaded_module(wanted: _Wanted) -> Finding | None:
-    tops = {wanted.top, f"_{wanted.top}"} | (
-        wanted.case.own_tops if wanted.top == wanted.case.trace.top else set()
-    )
-    holders = [
-        module
-        for module, names in wanted.case.trace.names.items()
-        if wanted.name in names and module != wanted.module and module.partition(".")[0] in tops
-    ]
-    return _elsewhere(wanted, min(holders, key=len)) if holders else None
-
-
-def _in_unloaded_module(wanted: _Wanted) -> Finding | None:
-    case, name = wanted.case, wanted.name
-    copy = case.winner(wanted.top)
-    if copy is None:
+def _withdrawn(wanted: _Wanted) -> Finding | None:
+    """A package that has dropped a name may say so itself, after Python's own words."""
+    if not re.search(r"\b(?:was|is|been)(?: a)? (?:deprecated|removed)\b", wanted.evidence[0]):
         return None
-    files = list(files_under(copy.path, entries=5000))
-    if not os.path.isdir(copy.path):  # a lone module's companions lie beside it
-        stem = wanted.top.strip("_")
-        files = [
-            os.path.join(copy.folder, n) for n in case.installs.listing(copy.folder) if stem in n
-        ]
-    loaded = {load.path for load in case.trace.loads}
-    defines = re.compile(rf"(?m)^(?:def|class) {re.escape(name)}\b")
-    modules = []
-    for file in sorted(set(files) - loaded, key=lambda file: (file.endswith(".py"), file)):
-        parts = (
-            os.path.relpath(file, copy.folder)
-            .partition(".")[0]
-            .removesuffix("/__init__")
-            .split("/")
-        )
-        if not all(map(str.isidentifier, parts)) or {"test", "tests", "__main__", "setup"} & {
-            *parts
-        }:
-            continue
-        if (module_name(file) and (has_string(file, name) or definitions(file, name))) or (
-            file.endswith(".py") and defines.search(read_text(file))
-        ):
-            modules.append(".".join(parts))
-    for module in modules[:_MOST_TRIALS]:
-        trial = case.trial(f"{name} from {module}", target=f"{module}:{name}")
-        if is_cured(trial, None):
-            return _elsewhere(wanted, module)
-        if trial and name in trial.names.get(f"{module}.lib", ()):
-            return _elsewhere(wanted, f"{module}.lib")
-    return None
+    return wanted.finding(
+        "name-missing",
+        f"{wanted.module} no longer has {wanted.name}",
+        [],
+        f"The code that asks for it was written for an older {wanted.top}.",
+        Fix("Update that code as the message says, or upgrade the package that it is in"),
+        Fix(f"Install an older {wanted.top}"),
+    )
 
 
-def _elsewhere(wanted: _Wanted, holder: str) -> Finding:
+def _elsewhere(wanted: _Wanted) -> Finding | None:
     module, name = wanted.module, wanted.name
+    if (holder := holder_of(wanted.case, module, name)) is None:
+        return None
     load = wanted.case.trace.load_of(module)
     is_cffi = holder.endswith(".lib")
     summary = f"{name} is in another module: {holder}, not {module}"
@@ -220,37 +184,62 @@ def _compiled_as(wanted: _Wanted) -> Definition | None:
     return None
 
 
+def _never_compiled(wanted: _Wanted) -> Finding | None:
+    """A symbol table names the sources that went into a binary, unless it was stripped."""
+    places = [mention for mention in wanted.mentions if mention.role != "use"]
+    if not places or _compiled_as(wanted):
+        return None
+    compiled = [{Path(f).stem for f in compiled_files(read_elf(b))} for b in wanted.binaries]
+    for mention in places:
+        in_build = any(Path(mention.path).stem in stems or not stems for stems in compiled)
+        if in_build or not mention.path.endswith(UNIT_SUFFIXES):
+            return None
+    file = base(places[0].path)
+    return wanted.finding(
+        "name-missing",
+        f"{wanted.name} is in {file}, which was never compiled into {base(wanted.binaries[0])}",
+        [str(places[0])],
+        "That source was left out of the build, or is of a module that was not built.",
+        rebuild(wanted.case, wanted.top, f"Add {file} to the build, and rebuild"),
+        confidence="likely",
+    )
+
+
 def _compiled_out(wanted: _Wanted) -> Finding | None:
-    bindings = [mention for mention in wanted.mentions if mention.role == "binding"]
-    # With no binding anywhere, a condition on the definition is not what keeps it from Python.
-    is_cffi = any(_generator(path) == "cffi" for path in wanted.binaries)
-    relevant = bindings or (wanted.mentions if is_cffi and not _compiled_as(wanted) else [])
+    relevant = [mention for mention in wanted.mentions if mention.role == "binding"]
+    # cffi and macros bind a name without quoting it. But a function that nothing mentions again
+    # would be out of Python's reach whatever the condition.
+    if not relevant and not _compiled_as(wanted):
+        is_cffi = any(_generator(path) == "cffi" for path in wanted.binaries)
+        relevant = wanted.mentions if is_cffi or len(wanted.mentions) > 1 else []
     if not relevant or not all(mention.conditions for mention in relevant):
         return None
     mention = relevant[0]
     binary = _built_from(wanted, mention)
-    # A macro that guards a name which is there must have been set.
     held = _conditions_that_held(wanted, mention)
-    conditions = [c for c in mention.conditions if c not in held] or list(mention.conditions)
+    conditions = [condition for condition in mention.conditions if condition not in held]
+    if not conditions:
+        return None
     condition = " && ".join(conditions)
-    macros = [re.fullmatch(r"(!?) *([A-Za-z_]\w*)", condition) for condition in conditions]
-    advice = f"Rebuild so that {condition} holds"
-    if all(macros):
-        advice = "Rebuild " + " and ".join(
-            f"with{'out' * bool(macro[1])} -D{macro[2]}" for macro in filter(None, macros)
-        )
+    advice, variables = f"Rebuild so that {condition} holds", ""
+    if all(re.fullmatch(r"!?[A-Za-z_]\w*", macro) for macro in conditions):
+        changes = [f"without -D{c[1:]}" if c[0] == "!" else f"with -D{c}" for c in conditions]
+        advice = f"Rebuild {' and '.join(changes)}"
+        if "!" not in condition:
+            variables = appended("CPPFLAGS", " ".join(f"-D{macro}" for macro in conditions))
     return wanted.finding(
         "name-compiled-out",
         f"{wanted.name} was compiled out of {base(binary)}: it is built only if {condition}",
         [f"{mention}   (inside #if {condition})", f"it is not in {binary}"],
         f"{condition} did not hold when {base(mention.path)} was compiled. Build scripts often"
         " leave such a feature out silently when they do not find its toolkit.",
-        rebuild(wanted.case, wanted.top, advice),
+        rebuild(wanted.case, wanted.top, advice, variables=variables),
         confidence="likely",
     )
 
 
 def _conditions_that_held(wanted: _Wanted, missing: Mention) -> set[str]:
+    """A macro that guards a name which is there must have been set."""
     present = [n for n in wanted.case.trace.names.get(wanted.module, ()) if not n.startswith("__")]
     text = read_text(missing.path)
     found = [mentions(name, [missing.path]) for name in present[:200] if f'"{name}"' in text]
@@ -312,27 +301,17 @@ def _is_newer(mention: Mention, wanted: _Wanted) -> bool:
     return os.path.getmtime(mention.path) > os.path.getmtime(_built_from(wanted, mention))
 
 
-def _not_built(wanted: _Wanted) -> Finding | None:
-    """The source gives the name to Python outright, so the binary is not from this source."""
-    mention = next((m for m in wanted.mentions if m.role == "binding" and not m.conditions), None)
-    if mention is None:
+def _stale(wanted: _Wanted) -> Finding | None:
+    """The source gives the name to Python, so the binary is not from this source."""
+    mention = next((m for m in wanted.mentions if m.role == "binding"), None)
+    if mention is None or not _is_newer(mention, wanted):
         return None
-    binary, file = _built_from(wanted, mention), base(mention.path)
-    found = wanted.finding(
+    binary = _built_from(wanted, mention)
+    return wanted.finding(
         "stale-extension",
-        f"{base(binary)} is stale: it is older than {file}, which has {wanted.name}",
+        f"{base(binary)} is stale: it is older than {base(mention.path)}, which has {wanted.name}",
         [str(mention), f"built:  {dated(binary)}", f"source: {dated(mention.path)}"],
         "Python does not recompile an extension when its source changes.",
         rebuild(wanted.case, wanted.top, "Rebuild the extension"),
         confidence="likely",
     )
-    compiled = {Path(name).stem for name in compiled_files(read_elf(binary))}
-    if compiled and Path(file).stem not in compiled:
-        return replace(
-            found,
-            problem="name-missing",
-            summary=f"{wanted.name} is in {file}, which was never compiled into {base(binary)}",
-            why="That source was left out of the build, or is of a module that was not built.",
-            fixes=(rebuild(wanted.case, wanted.top, f"Add {file} to the build, and rebuild"),),
-        )
-    return found if _is_newer(mention, wanted) else None

@@ -21,7 +21,15 @@ from buildmedic.diagnose.importing.definitions import (
     qualified_name,
 )
 from buildmedic.diagnose.importing.libraries import wrong_copy
-from buildmedic.diagnose.importing.wording import base, finding, listed, rebuild, setting_fix
+from buildmedic.diagnose.importing.wording import (
+    appended,
+    base,
+    finding,
+    listed,
+    rebuild,
+    reinstall,
+    setting_fix,
+)
 from buildmedic.host.file_trees import files_under, is_trusted
 from buildmedic.host.import_trace import Load
 from buildmedic.host.installed import read_torch
@@ -136,7 +144,7 @@ def other_python(case: Case, load: Load, built_for: str, evidence: list[str]) ->
         evidence,
         "Nothing in the file's name kept this interpreter from loading it.",
         [
-            rebuild(case, top, f"Rebuild or reinstall {top} with this interpreter"),
+            reinstall(case, top, f"Rebuild or reinstall {top} with this interpreter"),
             Fix(
                 f"If a fresh build fails too, upgrade {top}: it uses an API that Python has removed"
             ),
@@ -171,7 +179,13 @@ def _string_abi(lack: _Lack) -> Finding | None:
         f"{twin.path} has {readable(twin.name)}",
         f"{lack.file} was compiled with {_ABI_FLAGS[ours]} and {base(twin.path)} with"
         f" {_ABI_FLAGS[theirs]}, so {lack.short} has another symbol in each.",
-        lack.rebuild(f"Rebuild {lack.file} with {_ABI_FLAGS[theirs]} in its compiler flags"),
+        rebuild(
+            lack.case,
+            lack.top,
+            f"Rebuild {lack.file} with {_ABI_FLAGS[theirs]} in its compiler flags",
+            variables=appended("CPPFLAGS", _ABI_FLAGS[theirs]),
+            isolated=lack.case.trace.load_of("torch") is None,
+        ),
         Fix(f"Use a build of {base(twin.path)} made with {_ABI_FLAGS[ours]}"),
     )
 
@@ -274,7 +288,7 @@ def _torch(lack: _Lack) -> Finding | None:
         else f"{installed} has no {lack.short}",
         "torch's C++ interface changes with each release, so an extension loads only with the"
         " release that it was compiled against.",
-        rebuild(lack.case, lack.top, again, isolated=False),
+        rebuild(lack.case, lack.top, again, as_is=True, isolated=False),
         Fix(f"Install the torch that it was built for{f' (it asks for {needed})' * bool(needed)}"),
         confidence="confirmed" if twin else "likely",
     )

@@ -73,20 +73,40 @@ def setting_fix(summary: str, variable: str, value: str | None, *, confirmed: bo
     return make_fix(summary, [step], confirmed=confirmed)
 
 
-def rebuild(case: Case, top: str, summary: str, *, isolated: bool = True) -> Fix:
-    """Build the package again, with a command if we know where its sources are."""
+def appended(variable: str, flags: str) -> str:
+    """For the front of a command. The flags are ours, or are made of plain identifiers."""
+    return f'{variable}="${variable} {flags}"'
+
+
+def rebuild(
+    case: Case,
+    top: str,
+    summary: str,
+    *,
+    variables: str = "",
+    as_is: bool = False,
+    isolated: bool = True,
+) -> Fix:
+    """Build the package again, with a command if we know where its sources are.
+
+    `as_is` says that no source needs editing, so that the one on its index will do.
+    """
     copy, owner = case.winner(top), case.distribution(top)
     options = ["--no-cache-dir", *([] if isolated else ["--no-build-isolation"])]
     install = ["-m", "pip", "install", "--force-reinstall", "--no-deps", *options]
+
+    def command(*arguments: str) -> str:
+        return f"{variables} {python_command(case, *arguments)}".lstrip()
+
     for root in case.projects(top):
         in_place = copy is not None and not is_site_folder(copy.folder)
         if in_place and os.path.exists(os.path.join(root, "setup.py")):
-            build = python_command(case, "setup.py", "build_ext", "--inplace", "--force")
+            build = command("setup.py", "build_ext", "--inplace", "--force")
             return Fix(summary, f"cd {shlex.quote(root)} && {build}")
-        return Fix(summary, python_command(case, *install, *(["-e"] if in_place else []), root))
-    if owner and owner.from_index and owner.installer != "conda":
-        source = ["--no-binary", owner.name, f"{owner.name}=={owner.version}"]
-        return Fix(summary, python_command(case, *install, *source))
+        return Fix(summary, command(*install, *(["-e"] if in_place else []), root))
+    if (as_is or variables) and owner and owner.from_index and owner.installer != "conda":
+        wanted = f"{owner.name}=={owner.version}"
+        return Fix(summary, command(*install, "-v", "--no-binary", owner.name, wanted))
     return Fix(summary)
 
 
