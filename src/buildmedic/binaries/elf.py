@@ -5,14 +5,15 @@ Symbols, dynamic entries and relocations have modules of their own. The tables a
 `struct` because pyelftools takes fifty times as long over an archive of small objects.
 """
 
+import re
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from itertools import repeat
 from operator import add
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 from buildmedic.binaries.architectures import Architecture
+from buildmedic.binaries.bulk import as_records
 from buildmedic.binaries.extent import BinaryError, Extent, StrPath
 from buildmedic.binaries.formats import DESCRIPTIONS, format_of
 
@@ -29,7 +30,10 @@ _KINDS: dict[int, Kind] = {1: "object", 2: "executable", 3: "shared", 4: "core"}
 # The largest real tables (the string table of an unstripped libtorch) are a tenth of this.
 _TABLE_BYTES = 1 << 30
 
-_Record = TypeVar("_Record", bound=tuple[Any, ...])
+_MERGED = re.compile(
+    r"(\.(?:text|rodata|data\.rel\.ro|data|bss|tdata|tbss|lbss|ldata|lrodata|gcc_except_table"
+    r"|init_array|fini_array))(?:\.|$)"
+)
 
 
 class Section(NamedTuple):
@@ -228,10 +232,10 @@ class ElfFile:
         return sections
 
 
-def as_records(kind: type[_Record], *columns: Iterable[Any]) -> Iterator[_Record]:
-    """Named tuples from columns, with no Python code run for each: a link makes millions."""
-    return map(tuple.__new__, repeat(kind), zip(*columns, strict=False))
-
-
 def read_elf(path: StrPath, name: str | None = None) -> ElfFile:
     return ElfFile(Extent.of_file(path, name))
+
+
+def output_name(section: str) -> str:
+    """`.text._Z3foov` becomes part of `.text`."""
+    return merged[1] if (merged := _MERGED.match(section)) else section

@@ -6,6 +6,7 @@ from operator import attrgetter
 from struct import unpack_from
 from typing import NamedTuple
 
+from buildmedic.binaries.bulk import as_records
 from buildmedic.binaries.elf import (
     SHN_XINDEX,
     SHT_GROUP,
@@ -13,7 +14,6 @@ from buildmedic.binaries.elf import (
     SHT_SYMTAB_SHNDX,
     ElfFile,
     StringTable,
-    as_records,
 )
 
 STB_LOCAL, STB_GLOBAL, STB_WEAK, STB_GNU_UNIQUE = 0, 1, 2, 10

@@ -133,7 +133,7 @@ class LoadPlan:
 
 
 def plan_load(
-    path: StrPath,
+    path: StrPath | Dynamic,
     *,
     library_path: str | Sequence[StrPath] = (),
     loaded: Iterable[StrPath] = (),
@@ -146,9 +146,10 @@ def plan_load(
     `library_path` is LD_LIBRARY_PATH; this process's own is never read. `loaded` are the files
     already in the process, and `executable` is the program, such as a Python interpreter, that
     would dlopen `path`: its RPATH is inherited and its libraries are loaded. The symbols of both
-    count as visible.
+    count as visible. A `Dynamic` in place of the path saves reading its symbols again.
     """
-    elf = read_elf(path)
+    dynamic = path if isinstance(path, Dynamic) else Dynamic(read_elf(path))
+    elf, path = dynamic.elf, dynamic.elf.extent.path
     if isinstance(library_path, str):
         library_path = re.split("[:;]", library_path) if library_path else ()
     search = _Search(elf, library_path, system or system_paths(elf.architecture), cwd)
@@ -162,7 +163,7 @@ def plan_load(
     is_program = elf.interpreter is not None and ".so" not in os.path.basename(path)
     # $ORIGIN follows symbolic links for a program, but not for a library.
     where = os.path.realpath(path) if is_program else os.path.join(os.getcwd(), path)
-    root = search.admit(where, elf, None)
+    root = search.admit(where, dynamic, None)
     return LoadPlan(root, search.follow(root), tuple(r for r in resident if r is not root))
 
 
@@ -181,14 +182,15 @@ class _Search:
     def preload(self, path: str) -> Library | None:
         try:
             elf = read_elf(path)
-            return self.admit(path, elf, None) if elf.architecture == self.architecture else None
+            fits = elf.architecture == self.architecture
+            return self.admit(path, Dynamic(elf), None) if fits else None
         except BinaryError:  # a process also maps locales, fonts and deleted files
             return None
 
-    def admit(self, path: str, elf: ElfFile, loaded_by: Library | None) -> Library:
+    def admit(self, path: str, dynamic: Dynamic, loaded_by: Library | None) -> Library:
         real = os.path.realpath(path)
         if real not in self.by_file:
-            library = self.by_file[real] = Library(path, elf, Dynamic(elf), loaded_by)
+            library = self.by_file[real] = Library(path, dynamic.elf, dynamic, loaded_by)
             if library.dynamic.soname:
                 self.by_name.setdefault(library.dynamic.soname, library)
             elif loaded_by is None:
@@ -224,7 +226,7 @@ class _Search:
                     continue
                 if elf.kind != "shared":
                     raise BinaryError(path, f"is an {elf.kind} file, not a shared library")
-                library = self.by_name[name] = self.admit(path, elf, parent)
+                library = self.by_name[name] = self.admit(path, Dynamic(elf), parent)
             except BinaryError as error:
                 if os.access(path, os.R_OK):
                     return Dependency(name, parent, None, route, tuple(sought), error)

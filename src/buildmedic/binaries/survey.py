@@ -4,12 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from buildmedic.binaries.architectures import EM_386, EM_ARM, EM_CUDA, EM_X86_64
-from buildmedic.binaries.elf import PT_LOAD, SHT_NULL, ElfFile
+from buildmedic.binaries.elf import PT_LOAD, SHT_NULL, ElfFile, output_name
 from buildmedic.binaries.elf_dynamic import Dynamic
 from buildmedic.binaries.elf_symbols import STB_LOCAL, Symbol, read_symbols
 from buildmedic.binaries.extension import init_functions, supplied_by_interpreter
 from buildmedic.binaries.fatbin import Unit, read_fatbins
-from buildmedic.binaries.link.layout import output_name
 from buildmedic.binaries.versions import Floor, StringAbi, string_abi, version_floors
 
 # Where a file that does not say is taken to need an executable stack.

@@ -1,6 +1,5 @@
 """Where a linker's built-in script puts each section, and so how far apart things end up."""
 
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
@@ -11,6 +10,7 @@ from buildmedic.binaries.elf import (
     SHF_WRITE,
     SHT_NOBITS,
     Section,
+    output_name,
 )
 from buildmedic.binaries.elf_symbols import COMMON
 from buildmedic.binaries.link.inputs import LinkObject
@@ -20,18 +20,14 @@ from buildmedic.binaries.link.symbols import State
 
 GOT = ".got"
 _SHF_X86_64_LARGE = 0x10000000
-_MERGED = re.compile(
-    r"(\.(?:text|rodata|data\.rel\.ro|data|bss|tdata|tbss|lbss|ldata|lrodata|gcc_except_table"
-    r"|init_array|fini_array))(?:\.|$)"
-)
 _RELRO = (".data.rel.ro", ".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors")
-_UNWIND = (".eh_frame", ".gcc_except_table")
+_UNWIND = {".eh_frame": "unwind", ".gcc_except_table": "handlers"}
 
 _ORDERS: dict[Linker, str] = {
-    "bfd": "code rodata constants unwind relro got data bss large",
-    "gold": "code rodata constants unwind relro got data bss large",
-    "lld": "rodata|constants|unwind code relro got data bss|large",
-    "mold": "unwind rodata|constants code relro got data bss|large",
+    "bfd": "code rodata constants unwind handlers relro got data bss large",
+    "gold": "code rodata constants unwind handlers relro got data bss large",
+    "lld": "rodata|constants|handlers unwind code relro got data bss|large",
+    "mold": "unwind|handlers|rodata|constants code relro got data bss|large",
 }
 
 
@@ -106,11 +102,6 @@ def lay_out(product: Product) -> Layout:
     return layout
 
 
-def output_name(section: str) -> str:
-    """`.text._Z3foov` becomes part of `.text`."""
-    return merged[1] if (merged := _MERGED.match(section)) else section
-
-
 def _takes_no_address(section: Section) -> bool:
     return bool(section.flags & SHF_TLS) and section.type == SHT_NOBITS
 
@@ -125,7 +116,7 @@ def _destination(section: Section) -> tuple[str, str]:
     if name in (".toc", GOT):
         return GOT, "got"
     if name in _UNWIND:
-        return name, "unwind"
+        return name, _UNWIND[name]
     if not section.flags & SHF_WRITE:
         return name, "rodata" if name == ".rodata" else "constants"
     if name in _RELRO or section.flags & SHF_TLS:

@@ -12,6 +12,7 @@ from buildmedic.binaries.elf_relocations import Relocation, relocation_name
 from buildmedic.binaries.elf_symbols import ABSOLUTE, STB_LOCAL, STT_FUNC, Symbol
 from buildmedic.binaries.link.inputs import LinkObject, ObjectTables
 from buildmedic.binaries.link.pic import PIC_RULES, PicRules
+from buildmedic.binaries.link.provided import made_by_linker
 from buildmedic.binaries.link.resolution import Resolution
 from buildmedic.binaries.link.scripts import VersionScript
 from buildmedic.binaries.link.symbols import IN_OBJECTS, Entry
@@ -171,16 +172,3 @@ class Product:
         if isinstance(entry.owner, LinkObject) and entry.symbol:
             return entry.owner, entry.symbol.section
         return None
-
-
-_LINKER_SYMBOLS = re.compile(
-    r"_GLOBAL_OFFSET_TABLE_|_DYNAMIC|_PROCEDURE_LINKAGE_TABLE_|_TLS_MODULE_BASE_|\.TOC\."
-    r"|__GNU_EH_FRAME_HDR|__ehdr_start|__executable_start|__tdata_start|__global_pointer\$"
-    r"|__(?:preinit_array|init_array|fini_array|rela?_iplt|exidx)_(?:start|end)"
-    r"|_{0,2}etext|_?edata|_?end|__end__|__bss_start(?:__)?|_{1,2}bss_end__|__data_start"
-    r"|_(?:save|rest)(?:gpr[01]|fpr|vr)_[0-9]+"
-)
-
-
-def made_by_linker(name: str) -> bool:
-    return bool(_LINKER_SYMBOLS.fullmatch(name))

@@ -40,7 +40,7 @@ class Script:
 def read_script(text: str, state: Operand) -> Script | None:
     """None for text that is no linker script. Its inputs inherit the options of `state`."""
     text = _without_comments(text)
-    if text.strip() and not _COMMANDS.search(text):
+    if text.startswith("#!") or (text.strip() and not _COMMANDS.search(text)):
         return None
     script = Script()
     if (moves := _MOVES.fullmatch(text)) and not _WHOLE_SECTION.sub("", moves[1]).strip():

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from buildmedic.binaries.elf_symbols import STB_LOCAL
 from buildmedic.binaries.link.inputs import LinkObject, SharedLibrary
-from buildmedic.binaries.link.product import Product, made_by_linker
+from buildmedic.binaries.link.product import Product
+from buildmedic.binaries.link.provided import made_by_linker
 from buildmedic.binaries.link.search import Indirect
 from buildmedic.binaries.link.symbols import IN_OBJECTS, UNRESOLVED, Entry, State
 

@@ -3,14 +3,15 @@
 import os
 from collections.abc import Iterable, Mapping
 
+from buildmedic.binaries.bulk import collector_paused
 from buildmedic.binaries.extent import BinaryError, Extent, StrPath
 from buildmedic.binaries.fatbin import parse_gpu
 from buildmedic.binaries.formats import DESCRIPTIONS, format_of
 from buildmedic.binaries.link.line import Operand
 from buildmedic.binaries.link.scripts import read_script
+from buildmedic.diagnose.binary_wording import counted
 from buildmedic.diagnose.inspection.examination import Examination
 from buildmedic.diagnose.inspection.files import examine_archive, examine_elf
-from buildmedic.diagnose.linking.wording import counted
 from buildmedic.model import Report, UsageError, verdict_of
 
 _SEVERITIES = ("error", "warning", "note")
@@ -53,6 +54,7 @@ def inspect(
     )
 
 
+@collector_paused()
 def _examine(extent: Extent, gpu: int | None, library_path: str) -> Examination:
     match kind := format_of(extent):
         case "elf":

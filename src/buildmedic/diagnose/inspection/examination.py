@@ -8,7 +8,7 @@ from typing import Any
 from buildmedic.binaries.survey import Survey
 from buildmedic.binaries.versions import Floor
 from buildmedic.catalog.tables import glibc
-from buildmedic.diagnose.linking.wording import ABI_NAMES, listed, size_text, symbols_listed
+from buildmedic.diagnose.binary_wording import ABI_NAMES, listed, size_text, symbols_listed
 from buildmedic.model import Bar, Bars, Block, Finding
 
 _MOST_BARS = 7

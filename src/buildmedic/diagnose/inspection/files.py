@@ -12,8 +12,9 @@ from buildmedic.binaries.extent import Extent
 from buildmedic.binaries.formats import DESCRIPTIONS, format_of
 from buildmedic.binaries.link.inputs import ObjectTables
 from buildmedic.binaries.link.pic import PIC_RULES, suspect_relocations
-from buildmedic.binaries.link.product import made_by_linker
+from buildmedic.binaries.link.provided import made_by_linker
 from buildmedic.binaries.survey import Survey, survey
+from buildmedic.diagnose.binary_wording import counted, exact_finding, listed, size_text
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.inspection import loading
 from buildmedic.diagnose.inspection.examination import (
@@ -25,7 +26,6 @@ from buildmedic.diagnose.inspection.examination import (
 )
 from buildmedic.diagnose.inspection.gpu_code import examine_gpu_code
 from buildmedic.diagnose.inspection.loadable import check_loadable, extension_of, loadable_rows
-from buildmedic.diagnose.linking.wording import counted, exact_finding, listed, size_text
 from buildmedic.host.file_trees import files_under
 from buildmedic.model import Fields, Node, Tree
 

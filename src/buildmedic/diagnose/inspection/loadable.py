@@ -8,9 +8,9 @@ from buildmedic.binaries.elf import PT_LOAD
 from buildmedic.binaries.elf_symbols import read_symbols
 from buildmedic.binaries.extension import ModuleName, module_name
 from buildmedic.binaries.survey import Survey
+from buildmedic.diagnose.binary_wording import evidence_of, exact_finding, listed, size_text
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.inspection.examination import Examination
-from buildmedic.diagnose.linking.wording import evidence_of, exact_finding, listed, size_text
 from buildmedic.model import Finding, Fix
 
 _SMALLEST_PAGE = 4096

@@ -16,17 +16,17 @@ from buildmedic.binaries.lookalikes import Lookalikes
 from buildmedic.binaries.survey import Survey
 from buildmedic.binaries.versions import newest_defined, split_version
 from buildmedic.catalog.tables import glibc
-from buildmedic.diagnose.findings import make_finding
-from buildmedic.diagnose.fixes import make_fix
-from buildmedic.diagnose.linking.mismatches import Mismatch, mismatch_finding
-from buildmedic.diagnose.linking.wording import (
+from buildmedic.diagnose.binary_wording import (
     evidence_of,
     exact_finding,
     listed,
     symbol_text,
     symbols_listed,
 )
+from buildmedic.diagnose.findings import make_finding
+from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.providing import provision
+from buildmedic.diagnose.symbol_mismatches import Mismatch, mismatch_finding
 from buildmedic.host.system import machine_facts
 from buildmedic.model import Finding, Fix, Node, Step
 
@@ -66,7 +66,7 @@ def is_native(surveyed: Survey) -> bool:
 def plan(
     surveyed: Survey, library_path: str, shown: Callable[[str], str] = os.path.normpath
 ) -> Loading:
-    return Loading(surveyed, plan_load(surveyed.elf.extent.path, library_path=library_path), shown)
+    return Loading(surveyed, plan_load(surveyed.dynamic, library_path=library_path), shown)
 
 
 def supplied_later(soname: str) -> str | None:

@@ -11,10 +11,10 @@ from buildmedic.binaries.survey import Survey
 from buildmedic.binaries.wheel import Wheel
 from buildmedic.catalog.tables import glibc
 from buildmedic.catalog.tables.reading import version
+from buildmedic.diagnose.binary_wording import evidence_of, listed, symbols_listed
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.inspection.examination import highest_floors
 from buildmedic.diagnose.inspection.loadable import extension_of
-from buildmedic.diagnose.linking.wording import evidence_of, listed, symbols_listed
 from buildmedic.model import Finding, Severity
 
 _LINUX = re.compile(r"(linux|musllinux_\d+_\d+|manylinux(?:1|2010|2014|_(\d+)_(\d+)))_(.+)")

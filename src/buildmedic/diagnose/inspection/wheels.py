@@ -11,6 +11,7 @@ from buildmedic.binaries.formats import DESCRIPTIONS
 from buildmedic.binaries.loader import Dependency
 from buildmedic.binaries.survey import Survey, survey
 from buildmedic.binaries.wheel import Wheel, read_wheel, unpacked_binaries
+from buildmedic.diagnose.binary_wording import counted, evidence_of, listed, size_text
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.inspection import loading
 from buildmedic.diagnose.inspection.examination import (
@@ -28,7 +29,6 @@ from buildmedic.diagnose.inspection.wheel_tags import (
     platforms,
     tag_findings,
 )
-from buildmedic.diagnose.linking.wording import counted, evidence_of, listed, size_text
 from buildmedic.model import Fields, Finding, Node, Severity, Table, Tree
 
 _MOST_ROWS = 12

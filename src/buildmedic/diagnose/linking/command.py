@@ -1,12 +1,11 @@
 """The `link` command: choose the link, model it, and gather the findings."""
 
-import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from buildmedic.binaries.bulk import collector_paused
 from buildmedic.binaries.extent import StrPath
 from buildmedic.binaries.link.build_dirs import Target, link_targets, target_named
 from buildmedic.binaries.link.drivers import read_command
@@ -15,11 +14,11 @@ from buildmedic.binaries.link.resolution import Resolution, resolve
 from buildmedic.binaries.link.search import indirect_libraries
 from buildmedic.binaries.link.undefined import Undefined, undefined_symbols
 from buildmedic.binaries.link.words import Command, family_of, find_link, find_link_in_script
+from buildmedic.diagnose.binary_wording import counted, listed, symbols_listed
 from buildmedic.diagnose.linking.duplicates import duplicate_findings
 from buildmedic.diagnose.linking.inputs import position_dependent, refused_inputs
 from buildmedic.diagnose.linking.overflow import check_range
 from buildmedic.diagnose.linking.references import undefined_findings, worth_reporting
-from buildmedic.diagnose.linking.wording import counted, listed, symbols_listed
 from buildmedic.model import Fields, InputError, Report, Table, UsageError, Verdict, verdict_of
 
 _MOST_TARGETS = 20
@@ -72,10 +71,10 @@ def _parse(command: str | Sequence[str], cwd: str) -> Command:
     return found
 
 
+@collector_paused()
 def _examine(command: Command, env: Mapping[str, str]) -> Report:
     line = read_command(command, env)
-    with _without_collection():
-        resolution = resolve(line)
+    resolution = resolve(line)
     implicit = [owner.implicit for owner in resolution.objects]
     implicit += [library.operand.implicit for library in resolution.libraries]
     if resolution.complete and all(implicit):
@@ -118,18 +117,6 @@ def _examine(command: Command, env: Mapping[str, str]) -> Report:
     )
 
 
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Reading makes millions of tuples and no cycles; the collector would double its time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
-
-
 def _gaps(resolution: Resolution, undefined: list[Undefined]) -> Iterator[str]:
     reasons = list(dict.fromkeys(resolution.unmodelled))
     if lto := resolution.lto_objects:
@@ -140,6 +127,12 @@ def _gaps(resolution: Resolution, undefined: list[Undefined]) -> Iterator[str]:
     own = [symbol.name for symbol in undefined if not all(r.implicit for r in symbol.referrers)]
     if reasons and own:
         yield f"The inputs that could be read leave {symbols_listed(own, 5)} undefined."
+    linker = resolution.line.linker
+    if linker != "bfd" and any(o.pull and not o.implicit for o in resolution.objects):
+        yield (
+            f"Where several archive members define one name, {linker} may choose another than is"
+            " assumed here; only GNU ld's choice is modelled exactly."
+        )
     if resolution.refusals:
         yield "Undefined symbols are not checked until every input can be used."
 

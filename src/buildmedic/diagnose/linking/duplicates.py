@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from buildmedic.binaries.elf import SHT_NOBITS
@@ -10,14 +11,14 @@ from buildmedic.binaries.elf_symbols import STT_FILE, STT_OBJECT
 from buildmedic.binaries.link.inputs import LinkObject, Pull, StaticLibrary
 from buildmedic.binaries.link.resolution import Resolution
 from buildmedic.binaries.link.symbols import Duplicate
-from buildmedic.diagnose.fixes import make_fix
-from buildmedic.diagnose.linking.wording import (
+from buildmedic.diagnose.binary_wording import (
     counted,
     exact_finding,
     listed,
     symbol_text,
     symbols_listed,
 )
+from buildmedic.diagnose.fixes import make_fix
 from buildmedic.host.submodules import read_submodules
 from buildmedic.model import Finding, Fix, Step
 
@@ -39,10 +40,12 @@ def duplicate_findings(resolution: Resolution, env: Mapping[str, str]) -> Iterat
     for group in sorted(groups.values(), key=len, reverse=True):
         if all(map(_is_same_file, group)):
             yield _listed_twice(group)
-        elif _is_library(resolution, group):
-            yield _two_copies(group, moved)
-        else:
-            yield _plain(group, moved)
+            continue
+        finding = (_two_copies if _is_library(resolution, group) else _plain)(group, moved)
+        # Other linkers pull members in another order, which differs between their releases too.
+        pulled = all(duplicate.first.pull or duplicate.second.pull for duplicate in group)
+        sure = resolution.line.linker == "bfd" or not pulled
+        yield finding if sure else replace(finding, confidence="likely")
 
 
 def _pair(duplicate: Duplicate) -> frozenset[str]:

@@ -12,6 +12,7 @@ from buildmedic.binaries.elf_relocations import relocation_name
 from buildmedic.binaries.extent import BinaryError, Extent
 from buildmedic.binaries.fatbin import FATBIN_SECTIONS, TargetTotal, Unit, read_containers, totals
 from buildmedic.binaries.link.inputs import LinkObject
+from buildmedic.binaries.link.layout import Layout
 from buildmedic.binaries.link.product import Product
 from buildmedic.binaries.link.reach import (
     LIMIT,
@@ -22,7 +23,7 @@ from buildmedic.binaries.link.reach import (
     loaded_size,
     measure_reach,
 )
-from buildmedic.diagnose.linking.wording import counted, exact_finding, listed, size_text
+from buildmedic.diagnose.binary_wording import counted, exact_finding, listed, size_text
 from buildmedic.model import Bar, Bars, Block, Finding, Fix
 
 SCRIPT_NAME = "fatbin-last.ld"
@@ -108,27 +109,29 @@ def _explain(product: Product, reach: Reach, stretch: Stretch, check: RangeCheck
             check.blocks.append(Bars(f"{title} in the way", tuple(bars)))
     check.details.update(sections=sections, objects=objects, gpu_targets=by_target)
     check.details["remedies"] = [{"summary": r.summary, "saves": r.saves} for r in remedies]
-    check.findings.append(_finding(product, stretch, objects, remedies))
+    check.findings.append(_finding(product, reach.layout, stretch, objects, remedies))
 
 
 def _finding(
-    product: Product, stretch: Stretch, objects: dict[str, int], remedies: list[_Remedy]
+    product: Product,
+    layout: Layout,
+    stretch: Stretch,
+    objects: dict[str, int],
+    remedies: list[_Remedy],
 ) -> Finding:
     span, (largest, bulk) = stretch.span, stretch.between[0]
     architecture = product.resolution.architecture
     machine = architecture.machine if architecture else 0
-    source, target = (
-        "the TOC" if machine == EM_PPC64 and name == ".got" else name or "address 0"
-        for name, _ in (span.source, span.target)
-    )
+    source, target = (name or "address 0" for name, _ in (span.source, span.target))
+    ends = listed(_part_of_output(layout, name, machine) for name, _ in (span.source, span.target))
     certain = stretch.certain_overflow
     state = "is too large to link" if certain else "is near the limit of what can be linked"
     wrong = "-mcmodel=large, --no-relax or stripping: the C runtime's own objects keep their 32-bit"
     wrong += " references, and debug sections take no address space."
     return exact_finding(
         "relocation-overflow",
-        f"{product.line.output} {state}: {size_text(bulk)} of {largest.name} lies between"
-        f" {source} and {target}",
+        f"{product.line.output} {state}: {size_text(bulk)} of {largest.name} lies"
+        f" {'between' if ' and ' in ends else 'within'} {ends}",
         subject=product.line.output,
         evidence=[
             f"{relocation_name(machine, span.relocation)} from {source} to {target} must span"
@@ -143,6 +146,13 @@ def _finding(
         severity="error" if certain else "warning",
         confidence="confirmed" if certain else "likely",
     )
+
+
+def _part_of_output(layout: Layout, section: str, machine: int) -> str:
+    kind = layout.sections[section].kind if section else "code"
+    if kind == "got" and machine == EM_PPC64:
+        return "the TOC"
+    return {"code": "the code", "unwind": "the unwind tables"}.get(kind, "the data")
 
 
 def _as_fix(remedy: _Remedy, excess: int) -> Fix:
@@ -181,7 +191,9 @@ def _remedies(
     if line.linker != "lld" and (saves := gain(reach.tightest(linker="lld"))) > -stretch.headroom:
         yield _Remedy("Link with -fuse-ld=lld, which puts read-only data before the code", saves)
     yield from _split(stretch, owners)
-    code = sum(size for section, size in stretch.between if section.kind in ("code", "unwind"))
+    code = sum(
+        size for section, size in stretch.between if section.kind in ("code", "unwind", "handlers")
+    )
     if line.unoptimised:
         yield _Remedy("Make a release build; -O0 is the last level given", code, "part of ")
 

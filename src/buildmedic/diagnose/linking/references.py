@@ -17,13 +17,13 @@ from buildmedic.binaries.link.search import Indirect
 from buildmedic.binaries.link.symbols import IN_OBJECTS
 from buildmedic.binaries.link.undefined import Undefined
 from buildmedic.binaries.lookalikes import Lookalike, Lookalikes
-from buildmedic.diagnose.linking.mismatches import Mismatch, mismatch_finding
-from buildmedic.diagnose.linking.wording import (
+from buildmedic.diagnose.binary_wording import (
     exact_finding,
     listed,
     symbol_text,
     symbols_listed,
 )
+from buildmedic.diagnose.symbol_mismatches import Mismatch, mismatch_finding
 from buildmedic.model import Finding, Fix
 
 # Comparing spellings means demangling; a link that misses more than this lacks a whole library.

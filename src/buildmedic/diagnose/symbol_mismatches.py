@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 from buildmedic.binaries.lookalikes import Lookalike
 from buildmedic.binaries.versions import string_abi
-from buildmedic.diagnose.fixes import make_fix
-from buildmedic.diagnose.linking.wording import (
+from buildmedic.diagnose.binary_wording import (
     ABI_NAMES,
     exact_finding,
     listed,
     symbol_text,
     symbols_listed,
 )
+from buildmedic.diagnose.fixes import make_fix
 from buildmedic.model import Finding, Fix, Step
 
 
