@@ -15,6 +15,7 @@ from buildmedic.model import UsageError
     "logs", metavar="[LOG]...", nargs=-1, type=click.Path(readable=False, allow_dash=True)
 )
 @click.option("--here", is_flag=True, help="Check the findings against this machine.")
+@click.option("--timing", is_flag=True, help="Also show where the time went.")
 @click.option(
     "--rules", multiple=True, type=click.Path(), help="A rule file or folder of your own."
 )
@@ -23,6 +24,7 @@ from buildmedic.model import UsageError
 def command(
     logs: tuple[str, ...],
     here: bool,
+    timing: bool,
     rules: tuple[str, ...],
     ignore: tuple[str, ...],
     output: Output,
@@ -41,5 +43,7 @@ def command(
         raise UsageError("name a log, or pipe one in: pip install ... 2>&1 | buildmedic explain")
     inputs = [sys.stdin.buffer if log == "-" else log for log in logs or ["-"]]
     with reading_progress() as progress:
-        report = explain(*inputs, rules=rules, ignore=ignore, here=here, progress=progress)
+        report = explain(
+            *inputs, rules=rules, ignore=ignore, here=here, timing=timing, progress=progress
+        )
     return output.write(report)

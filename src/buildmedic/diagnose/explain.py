@@ -11,6 +11,7 @@ from buildmedic.diagnose.ranking.verdict import judge
 from buildmedic.diagnose.settings import configured_catalog
 from buildmedic.logs import outline
 from buildmedic.logs.reading import Log, read_logs
+from buildmedic.logs.sieve import Watch
 from buildmedic.logs.sources import Input, Progress
 from buildmedic.model import Facts, Finding, Report, UsageError, Verdict
 from buildmedic.model.scrubbing import scrubbed
@@ -31,21 +32,30 @@ def explain(
     facts: Facts | None = None,
     exit_status: int | None = None,
     here: bool = False,
+    timing: bool = False,
+    passed_tests: bool = False,
     progress: Progress | None = None,
 ) -> Report:
     """Find the root cause in build logs: files, folders, archives, binary streams, or `text`.
 
     `rules` are extra rule files and `ignore` problem ids to pass over. `facts` and `exit_status`
     give what the caller knows better than the log. With `here`, the findings are checked against
-    this machine. Raises `InputError` for what cannot be read as a log.
+    this machine. `timing` adds where the time went, and `passed_tests` lists those in `details`.
+    Raises `InputError` for what cannot be read as a log.
     """
     inputs = [*logs, *([] if text is None else [_stream_of(text)])]
     if not inputs:
         raise UsageError("give at least one log, or text")
     catalog = configured_catalog(rules, ignore)
-    report = merged(
-        [judge_log(log, catalog, facts, exit_status) for log in each_log(inputs, catalog, progress)]
-    )
+    if timing or passed_tests:
+        from buildmedic.diagnose.closer_look import explain_closely
+
+        report = explain_closely(
+            inputs, catalog, facts, exit_status, progress, timing=timing, passed_tests=passed_tests
+        )
+    else:
+        read = each_log(inputs, catalog, progress)
+        report = merged([judge_log(log, catalog, facts, exit_status) for log in read])
     if here:
         from buildmedic.diagnose.here import refine
 
@@ -54,10 +64,13 @@ def explain(
 
 
 def each_log(
-    inputs: Iterable[Input], catalog: Catalog, progress: Progress | None = None
+    inputs: Iterable[Input],
+    catalog: Catalog,
+    progress: Progress | None = None,
+    watch: Watch | None = None,
 ) -> Iterator[Log]:
     for given in inputs:
-        for log in read_logs(given, lambda: triggers_for(catalog), progress):
+        for log in read_logs(given, lambda: triggers_for(catalog), progress, watch):
             yield log
             if log.interrupted:
                 return

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from buildmedic.logs import encodings
 from buildmedic.logs.encodings import NotALog
 from buildmedic.logs.lines import Lines
-from buildmedic.logs.sieve import Sieve
+from buildmedic.logs.sieve import Sieve, Watch
 from buildmedic.logs.sources import Input, Progress, Source, sources
 from buildmedic.logs.unwrap import unwrap
 from buildmedic.model import InputError
@@ -22,12 +22,14 @@ class Log(NamedTuple):
     interrupted: bool
 
 
-def read_logs(given: Input, triggers: Triggers, progress: Progress | None = None) -> Iterator[Log]:
+def read_logs(
+    given: Input, triggers: Triggers, progress: Progress | None = None, watch: Watch | None = None
+) -> Iterator[Log]:
     """The triggers are asked for only if a log turns out to be long."""
     found = False
     for source in sources(given, progress):
         try:
-            log = read_log(source, Sieve(triggers))
+            log = read_log(source, Sieve(triggers, watch=watch))
         except NotALog:
             if source.named:
                 raise

@@ -23,6 +23,9 @@ FIRST_HITS, LAST_HITS, HITS_OF_A_SHAPE, LOOKS_IN_A_CHUNK = 48, 3, 2, 16
 _COLOUR = rb"\x1b\[[0-9;]*[mK]"
 _DIGITS = b"0123456789"
 
+Watch = Callable[[bytes], None]
+"""Is shown every byte of the log, kept or not."""
+
 
 class Piece(NamedTuple):
     """Consecutive bytes of the log."""
@@ -60,7 +63,9 @@ class Sieve:
         triggers: Callable[[], Sequence[bytes]],
         engine: Callable[[Sequence[bytes]], Engine] = best_engine,
         kept_whole: int = KEPT_WHOLE,
+        watch: Watch | None = None,
     ) -> None:
+        self._watch = watch
         self._make_engine = lambda: engine(triggers())
         self._engine: Engine | None = None
         self._kept_whole = kept_whole
@@ -78,6 +83,8 @@ class Sieve:
         return self._engine is not None
 
     def feed(self, data: bytes) -> None:
+        if self._watch:
+            self._watch(data)
         if not self._engine:
             self._pending += data
             if len(self._pending) <= self._kept_whole:

@@ -1,0 +1,11 @@
+"""A named stretch of time."""
+
+from typing import NamedTuple
+
+
+class Stretch(NamedTuple):
+    name: str
+    seconds: float
+    start: float | None = None
+    """Seconds from an origin that the stretches of one reader share."""
+    line: int | None = None
