@@ -64,7 +64,9 @@ def _steps(times: Times) -> Sequence[Stretch]:
     inside = sum(task.seconds for task in times.tasks)
     if times.tasks and (not times.steps or inside > (times.seconds or 0) / 2):
         return times.tasks
-    return times.steps or times.edges or [_as_step(n, run) for n, run in enumerate(times.bazel)]
+    return (
+        times.steps or times.edges or [_as_step(n, run) for n, run in enumerate(times.invocations)]
+    )
 
 
 def _as_step(index: int, run: Invocation) -> Stretch:
@@ -131,7 +133,7 @@ def _remarks(times: Times) -> Iterator[tuple[str, str]]:
     for package, seconds in _rebuilt(times).items():
         advice = "keep its wheel between runs, or use a release that has one"
         yield package, f"rebuilt from source in {duration(seconds)}; {advice}"
-    for run in times.bazel[-3:]:
+    for run in times.invocations[-3:]:
         yield "Bazel", _bazel_remark(run)
     if not times.tasks:
         for pause in times.pauses[:_MOST_PAUSES]:
@@ -208,6 +210,6 @@ def _for_programs(times: Times) -> dict[str, Any]:
         "kinds": _by_kind(times),
         "rebuilt": [{"name": name, "seconds": round(s, 3)} for name, s in _rebuilt(times).items()],
         "steps": [step._asdict() for step in _steps(times)],
-        "bazel": [run._asdict() for run in times.bazel],
+        "bazel": [run._asdict() for run in times.invocations],
         "pauses": [{"line": p.line, "seconds": round(p.seconds, 3)} for p in times.pauses[:10]],
     }

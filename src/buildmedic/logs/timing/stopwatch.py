@@ -29,7 +29,7 @@ class Times(NamedTuple):
     """Those of the CI service."""
     tasks: tuple[Stretch, ...] = ()
     """Ansible's tasks, or else Docker's instructions."""
-    bazel: tuple[bazel.Invocation, ...] = ()
+    invocations: tuple[bazel.Invocation, ...] = ()
     edges: tuple[Stretch, ...] = ()
     """Ninja's commands."""
     wheel_builds: tuple[Stretch, ...] = ()
