@@ -66,7 +66,7 @@ def test_a_living_holders_lock_stays(checkout):
     with (checkout / ".git/index.lock").open():
         report = checkout.run("git", "add", "new.c", fix=True, yes=True)
     assert (checkout / ".git/index.lock").exists()
-    assert "holds it" in report.details["skipped"][0]["reason"]
+    assert report.findings[0].problem == "lock-held"
 
 
 LOCKING = """

@@ -26,10 +26,8 @@ def gate(project, room, program):
     return f"""
         #!/bin/sh
         for slot in {slots}; do
-          if mkdir "$slot" 2>/dev/null; then
-            sleep 0.2; {program} "$@"; status=$?
-            rmdir "$slot"; exit $status
-          fi
+          exec 9> "$slot"
+          if flock -n 9; then sleep 0.2; exec {program} "$@"; fi
         done
         kill -9 $$
     """

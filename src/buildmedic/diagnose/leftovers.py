@@ -16,7 +16,7 @@ from buildmedic.host.leftovers import header_lists_naming
 from buildmedic.host.locks import Lock
 from buildmedic.model import Evidence, Facts, Finding, Step
 
-_LINK_PROBLEMS = ("undefined-reference", "main-missing", "link-input-damaged", "link-error")
+_LINK_PROBLEMS = ("undefined-reference", "main-missing", "binary-damaged", "link-error")
 # Shorter than the header of any object format, with a section or two.
 _SMALLEST_OBJECT = 256
 

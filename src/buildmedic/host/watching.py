@@ -148,11 +148,14 @@ class Watcher:
         idle = time.monotonic() - self._work[0]
         busy = idle < min(self._stall_seconds, self.silence) / 2
         pids = {process.pid for process in self._processes}
+        lock = None if busy else awaited_lock(pids, self._env) or self._named_lock()
+        # On an overloaded machine a process may want the processor and get little of it.
+        starved = not lock and any(process.state == "R" for process in leaves)
         return Stall(
             seconds=self.silence,
-            busy=busy,
+            busy=busy or starved,
             running=tuple(map(_doing, leaves[:_MOST_SHOWN])),
-            lock=None if busy else awaited_lock(pids, self._env) or self._named_lock(),
+            lock=lock,
         )
 
     def _named_lock(self) -> Lock | None:

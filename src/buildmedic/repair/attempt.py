@@ -161,6 +161,8 @@ class Runner:
     ) -> tuple[Sequence[str], Mapping[str, str]]:
         """pip hides the output of a build that passes, and with it any skipped extension."""
         line = parse(argv)
+        if line.tool in ("uv", ""):  # uv would fold a compiler's message at any space
+            env = {"UV_NO_WRAP": "1", **env}
         if line.tool == "pip":
             loud = any(word == "--verbose" or word.startswith("-v") for word in line.arguments)
             if not line.installs or loud:

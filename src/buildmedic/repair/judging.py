@@ -23,9 +23,7 @@ def faults(attempt: Attempt) -> list[Finding]:
     report = attempt.report
     if attempt.ended.status:
         return [finding for finding in report.findings if finding.severity == "error"]
-    # The error behind a skipped extension did not stop the build, so it may have been folded.
-    behind = report.folded if report.verdict == "suspect" or attempt.status else ()
-    return [f for f in report.findings if f.severity != "note"] + [f for f in behind if f.fixes]
+    return [finding for finding in report.findings if finding.severity != "note"]
 
 
 def targets(attempt: Attempt) -> list[Finding]:
@@ -42,7 +40,7 @@ def judge(change: Change, before: Sequence[Attempt], after: Attempt) -> tuple[Ou
     new = [finding for finding in now if not any(_is_same(old, finding) for old in then)]
     if after.ended.status == 0 and before[-1].ended.status and after.report.verdict == "suspect":
         # An error of its own behind the skip is the next fault. With none, the change caused it.
-        if not any(finding.evidence for finding in (*now[1:], *after.report.folded)):
+        if not any("cause" in finding.values for finding in now):
             return "worse", f"it passes only by dropping a feature: {now[0].summary}"
         return "advanced", now[0].summary
     if any(_rejects(finding, change) for finding in new):
@@ -73,7 +71,8 @@ def _is_same(one: Finding, other: Finding) -> bool:
 
 def _message(finding: Finding) -> str:
     logged = (evidence.text for evidence in finding.evidence if evidence.line)
-    return normalise_subject(next(logged, ""))
+    # A skipped extension says the same whatever stopped it. That stands last in its evidence.
+    return normalise_subject(([*logged] or [""])[-1 if "cause" in finding.values else 0])
 
 
 def _rejects(finding: Finding, change: Change) -> bool:

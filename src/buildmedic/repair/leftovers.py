@@ -18,6 +18,7 @@ from buildmedic.host.programs import text_of
 from buildmedic.repair import cmake_cache
 from buildmedic.repair.flags import CMAKE_FLAGS
 from buildmedic.repair.recipe import Recipe
+from buildmedic.repair.wrappers import WRAPPED_VARIABLES
 
 _OBJECTS = (".o", ".obj", ".lo", ".gch", ".pch")
 _LINKED = (".a", ".so", ".dylib", ".pyd")
@@ -43,10 +44,10 @@ class Leftovers:
     def prepare(self, last: Recipe, following: Recipe, *, rebuild: bool = False) -> None:
         """Bring the tree from what `last` left to what `following` needs."""
         names = {name for name, _ in last.env.items() ^ following.env.items()}
-        flags = {*last.flags, *last.wrapped} ^ {*following.flags, *following.wrapped}
-        flags = {(name, flag) for name, flag in flags if name != "jobs"}
-        wrapped = bool(flags & {*last.wrapped, *following.wrapped})
-        new_compiler = wrapped or any(map(_CHOOSE_A_COMPILER.fullmatch, names))
+        wrapped = {*last.wrapped} ^ {*following.wrapped}
+        wrapped = {(name, flag) for name, flag in wrapped if name in WRAPPED_VARIABLES}
+        flags = wrapped | {*last.flags} ^ {*following.flags}
+        new_compiler = bool(wrapped) or any(map(_CHOOSE_A_COMPILER.fullmatch, names))
         new_tools = last.constraints != following.constraints
         rebuild |= new_tools or any(map(_CHANGE_CODE.fullmatch, names))
         rebuild |= any(not _SAME_CODE.match(flag) for _, flag in flags)
