@@ -105,15 +105,15 @@ def merged(reports: Sequence[Report]) -> Report:
     if len(reports) > 1:
         # A log that gives a cause goes before one that only says that something failed.
         reports = sorted(reports, key=lambda r: (_WORST_FIRST.index(r.verdict), _is_a_guess(r)))
-    findings: dict[str, Finding] = {}
+    findings: dict[tuple[str, str], Finding] = {}
     for report in reports:
         for finding in report.findings:
-            first = findings.setdefault(finding.identity, finding)
+            # With no subject, only the package tells two cases of one problem apart.
+            key = finding.identity, "" if finding.subject else finding.package
+            first = findings.setdefault(key, finding)
             if first is not finding and finding.evidence[0].text != first.evidence[0].text:
                 evidence = (*first.evidence, *finding.evidence[:1])[:4]
-                findings[first.identity] = replace(
-                    first, evidence=evidence, count=first.count + finding.count
-                )
+                findings[key] = replace(first, evidence=evidence, count=first.count + finding.count)
     verdict = reports[0].verdict
     return Report(
         "explain",

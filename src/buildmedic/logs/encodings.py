@@ -32,7 +32,7 @@ def transcoder(name: str, sample: bytes) -> codecs.IncrementalDecoder | None:
     wide = next((codec for bom, codec in _BOMS if sample.startswith(bom)), None)
     sample = sample[:SAMPLE]
     even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if not wide and max(even, odd) > len(sample) / 3 and min(even, odd) < len(sample) / 50:
+    if not wide and max(even, odd) > len(sample) / 6 and min(even, odd) <= max(even, odd) / 8:
         wide = "utf-16-le" if odd > even else "utf-16-be"
     if wide:
         sample = sample.decode(wide, "replace").encode()

@@ -10,7 +10,7 @@ _NAME = r"(?P<name>[A-Za-z0-9][\w.-]{0,80}?)"
 # These name the package before its build's output.
 _BEFORE = (
     rf"^(?:Building (?:wheel|editable) for|Running setup\.py (?:install|bdist_wheel|develop) for) {_NAME}[ :]"
-    rf"|^(?:Collecting|(?:× |error: )Failed to (?:download and )?build '?) ?{_NAME.replace('name', 'other')}"
+    rf"|^(?:Collecting(?! package metadata)|(?:× |error: )Failed to (?:download and )?build '?) ?{_NAME.replace('name', 'other')}"
     r"(?:\[.*?\])?(?:[=<>~!@' ]|$)"
     r"|^(?P<local>(?:Processing|Obtaining) (?:[./]|file:|[a-zA-Z]:\\)(?!.*\.whl)|(?:× |error: )Failed to build '[/.])"
     r"|^BUILD START: (?:\[')?(?P<conda>[\w.-]+?)-\d"

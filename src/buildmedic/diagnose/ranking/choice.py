@@ -10,6 +10,7 @@ from buildmedic.model import Confidence
 # After this many lines with no error and no relay, the job has evidently gone on.
 QUIET_LINES = 50
 MOST_FINDINGS = 20
+_SAME_MOMENT = 10
 
 _FROM_A_BUILD = ("compile", "link", "configure", "build")
 _FIRM = (*_FROM_A_BUILD, "lint", "exception", "crash", "test")
@@ -193,8 +194,9 @@ def _explained(build: Build, root: Root) -> Root:
 def explains(cause: Hit, effect: Hit) -> bool:
     names = cause.problem.explains
     if effect.problem.id in names:
-        # Only a rule for that very message may say so of an error that came first.
-        return cause.line < effect.line or bool(effect.rule) or cause.role == "cause"
+        # An unrecognised error that came first stays the root, unless both are of one moment.
+        at_once = cause.role == "cause" and cause.line - effect.line < _SAME_MOMENT
+        return cause.line < effect.line or bool(effect.rule) or at_once
     return "*" in names and cause.line < effect.line
 
 

@@ -61,6 +61,7 @@ def _hit_for(build: Build, entry: TestEntry, own: list[Hit]) -> Hit:
     # What a test printed on the way may be an error that it expected; its last words are not.
     for hit in own:
         telling = hit.kind in ("exception", "build", "crash", "compile", "link")
+        telling = telling or (hit.kind in ("output", "loose") and not cause)
         raised = build.lines.plain[hit.line].startswith(("E ", "FAILED ", "ERROR "))
         if hit.rule and hit.role in ("cause", "symptom") and (telling or raised):
             values = dict(hit.values)

@@ -102,7 +102,8 @@ class Build:
         values = {"message": message.text}
         if place := message.location:
             values |= {"file": short_path(place.path), "line": str(place.line or "")}
-        problem = self.catalog[_GENERIC_PROBLEMS[message.kind]]
+        stopped = message.text.startswith(("KeyboardInterrupt", "build stopped: interrupted"))
+        problem = self.catalog["interrupted" if stopped else _GENERIC_PROBLEMS[message.kind]]
         line, start, end, kind, tool, _, location, follows = message
         return Hit(line, start, end, kind, problem, values, None, tool, location, follows)  # type: ignore[arg-type]
 

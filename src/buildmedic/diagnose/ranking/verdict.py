@@ -11,19 +11,19 @@ from buildmedic.diagnose.ranking.failed_tests import add_test_hits
 from buildmedic.diagnose.ranking.fallback import last_resort, odd_line
 from buildmedic.diagnose.ranking.harmless import strike_out
 from buildmedic.diagnose.ranking.hits import Build, Hit
+from buildmedic.diagnose.ranking.suspects import find_suspects
 from buildmedic.diagnose.ranking.wording import because_of, finding_for, folded
 from buildmedic.model import Finding, Report, Verdict
 
 _MOST_FOLDED = 100
 _MOST_DECISIONS = 12
-_FALLBACK_REACH = 300
 _NEAR_THE_END = 12
 
 
 def judge(build: Build, exit_status: int | None = None) -> Report:
     add_test_hits(build)
     strike_out(build, exit_status)
-    suspects = _suspects(build)
+    suspects = find_suspects(build)
     root = choose_root(build) or _guess(build, exit_status)
     roots = [root, *(Root(hit) for hit in independent_of(build, root.hit))] if root else []
     groups: dict[tuple[str, str], list[Hit]] = defaultdict(list)
@@ -39,10 +39,11 @@ def judge(build: Build, exit_status: int | None = None) -> Report:
         group = [first, *(other for other in groups[hit.identity] if other is not first)]
         shown.update(group)
         worded.append(finding_for(build, group, "error", at_most))
-    for hit, cause in suspects:
+    for hit, cause, at_most in suspects:
         if hit not in shown:
-            shown.update(groups[hit.identity])
-            finding, gap = finding_for(build, groups[hit.identity], "warning")
+            group = groups[hit.identity] or [hit]
+            shown.update(group)
+            finding, gap = finding_for(build, group, "warning", at_most)
             if cause:
                 finding = because_of(finding, finding_for(build, [cause], "warning")[0])
             worded.append((finding, gap))
@@ -67,57 +68,43 @@ def _is_copy(build: Build, one: Hit, other: Hit) -> bool:
     return one.kind == other.kind and build.lines.plain[one.line] == build.lines.plain[other.line]
 
 
-def _suspects(build: Build) -> list[tuple[Hit, Hit | None]]:
-    """Each sign of a wrong product, with the error that the build fell back from."""
-    found: dict[tuple[str, str], tuple[Hit, Hit | None]] = {}
-    for hit in build.hits:
-        if hit.role != "suspect" or hit.harmless or hit.identity in found or hit.kind == "prose":
-            continue
-        before = [
-            other
-            for other in build.hits
-            if other.role in ("cause", "symptom")
-            and other.kind in ("compile", "link", "configure", "loose", "exception", "output")
-            and -3 <= hit.line - other.line <= _FALLBACK_REACH
-            and (other.rule or other.kind != "loose")
-        ]
-        if not any(relay.line > hit.line for relay in build.relays):
-            for other in before:
-                if other.line < hit.line and other.kind != "exception":
-                    other.harmless = (
-                        other.harmless or f"the build fell back on line {build.number(hit.line)}"
-                    )
-            build.relays = [r for r in build.relays if r.tool not in ("", "ld", "setuptools")]
-        last = [other for other in before if before[-1].line - other.line < 20]
-        found[hit.identity] = (hit, last[0] if last else None)
-    return list(found.values())
-
-
 def _guess(build: Build, exit_status: int | None) -> Root | None:
     """What is left once no tool's error stands: a warning, a mention in prose, or a loose line."""
     live = [hit for hit in build.hits if not hit.harmless]
     known = [hit for hit in live if hit.rule and hit.role in ("cause", "symptom")]
-    flagged = any(build.lines[hit.line].flagged for hit in live)
-    failed = bool(build.relays or exit_status or flagged)
-    for hit in known:
-        if hit.kind == "loose" and not failed:
-            return Root(hit, "likely")
-    if failed:
-        end = build.relays[-1].line if build.relays else len(build.lines) - 1
-        for hit in known:
-            if (
-                hit.kind in ("warning", "loose")
-                and 0 <= build.distance(hit.line, end) <= QUIET_LINES
-            ):
-                return Root(hit, "possible")
-        return Root(last_resort(build), "possible")
+    if build.relays or exit_status or any(build.lines[hit.line].flagged for hit in live):
+        warnings = [hit for hit in live if hit.role == "warning"]
+        return _last_warning(build, known + warnings) or Root(last_resort(build), "possible")
+    if stated := [hit for hit in known if hit.kind == "loose"]:
+        return Root(stated[0], "likely")
     last = max((at for at, text in enumerate(build.lines.plain) if text), default=0)
-    closing = [hit for hit in live if hit.kind == "loose" and last - hit.line < _NEAR_THE_END]
+    loose = [hit for hit in live if hit.kind == "loose" and not hit.rule]
+    closing = [hit for hit in loose if last - hit.line < _NEAR_THE_END]
     if closing and not any(success.line > closing[-1].line for success in build.successes):
         return Root(replace(closing[0], problem=build.catalog["step-failed"]), "possible")
     mentioned = [hit for hit in known if hit.kind in ("prose", "warning")]
     if mentioned and not build.successes and len(build.lines) < QUIET_LINES:
         return Root(mentioned[0], "possible" if mentioned[0].kind == "prose" else "likely")
+    return None
+
+
+def _last_warning(build: Build, hits: list[Hit]) -> Root | None:
+    """A known complaint just before the failure, when no error of any kind comes after it."""
+    ends = [relay.line for relay in build.relays] or [len(build.lines) - 1]
+    errors = [h.line for h in build.hits if h.kind == "loose" and not (h.harmless or h.rule)]
+    for hit in hits:
+        end = next((line for line in ends if line >= hit.line), None)
+        if (
+            end is None
+            or hit.kind in ("prose", "remark")
+            or any(hit.line < at < end for at in errors)
+        ):
+            continue
+        if (distance := build.distance(hit.line, end)) <= QUIET_LINES:
+            said = f"Line {build.number(hit.line)} may be harmless, but no error follows it."
+            build.decisions.append(said)
+            last_words = distance <= _NEAR_THE_END and hit.kind != "warning"
+            return Root(hit, "likely" if last_words else "possible")
     return None
 
 

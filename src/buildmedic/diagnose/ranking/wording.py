@@ -125,7 +125,7 @@ def _rerun(tests: Sequence[TestEntry]) -> str:
     }
     if runner == "gtest":
         return "TEST_PROGRAM " + shlex.quote("--gtest_filter=" + ":".join(names[:_MOST_RERUN]))
-    return shlex.join([*programs[runner], *names[: _MOST_RERUN * 4]]) if runner in programs else ""
+    return shlex.join([*programs[runner], *names[:_MOST_RERUN]]) if runner in programs else ""
 
 
 def folded(
@@ -142,10 +142,11 @@ def because_of(suspect: Finding, cause: Finding) -> Finding:
     """A skipped extension, with the failed probe or compile that made the build skip it."""
     sure = cause.problem not in ("compile-error", "link-error", "build-error")
     fixes = (*cause.fixes[:1], *suspect.fixes, *cause.fixes[1:]) if sure else suspect.fixes
+    shown = [evidence.text for evidence in suspect.evidence]
     return replace(
         suspect,
-        evidence=(*suspect.evidence[:2], *cause.evidence[:1]),
-        why=f"{suspect.why} Before that: {cause.summary.rstrip('.')}.",
+        evidence=(*suspect.evidence[:2], *(e for e in cause.evidence[:1] if e.text not in shown)),
+        why=f"{suspect.why} The error behind it: {cause.summary.rstrip('.')}.",
         fixes=tuple(dict.fromkeys(fixes))[:3],
         values={**cause.values, **suspect.values, "cause": cause.problem},
     )

@@ -151,7 +151,9 @@ ERRORS = (
         (": *** ",),
         r"\S+: \*\*\* (?!.*\(ignored\))(?P<text>.+?)(?:\. Stop\.)?$",
     ),
-    Shape("build", "ninja", ("ninja: ",), r"ninja: (?:error|fatal): (?P<text>.+)"),
+    Shape(
+        "build", "ninja", ("ninja: ",), r"ninja: (?:error: |fatal: |(?=build stopped))(?P<text>.+)"
+    ),
     Shape(
         "build",
         "msbuild",

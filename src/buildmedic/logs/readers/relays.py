@@ -144,7 +144,7 @@ RELAYS = (
         r"(?:× |error: |x )Failed to (?:download and )?(?:build|prepare distributions)\b"
         r"|(?:[├╰]─▶ |cause: |Caused by: )(?:The build backend returned|Call to '\S+' failed"
         r"|Failed to (?:download and build|build|fetch wheel|resolve requirements from)"
-        r"|Build backend failed)",
+        r"|Build backend failed)|hint: .{0,40} a problem with the package or the build",
         "Failed to build",
         "Failed to download and build",
         "Failed to prepare distributions",
@@ -152,6 +152,7 @@ RELAYS = (
         "failed (exit status",
         "failed (exit code",
         "Build backend failed",
+        "a problem with the package or the build",
     ),
     _relay(
         "pip",

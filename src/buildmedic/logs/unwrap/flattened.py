@@ -10,7 +10,7 @@ _ENOUGH_STARTS = 3
 _SIGNS = ("rror", "ERROR", "FAIL", "fatal", "PASSED", "TASK [", "Successfully", "arning", "***")
 # After these the line goes on: "ld: error: ..." and "× Building wheel for ..." are one line each.
 _GOES_ON = (
-    r"(?:(?<!last)(?<!Changes)(?<!Loading)(?<!\))(?<!exception)(?<!occurred):|[×▶>]|fatal|\dZ|#\d+"
+    r"(?:(?<!last\))(?<!Changes)(?<!Loading)(?<!exception)(?<!occurred):|[×▶>]|fatal|\dZ|#\d+"
     r"|\d\.\d{3}|\]:|\d+/\d+|[=]{3})$"
 )
 
@@ -36,7 +36,12 @@ def _split(line: Line, enough: int) -> list[Line]:
     starts = [begin]
     for found in re.compile(f" (?={CERTAIN})").finditer(text, begin):
         before = text[max(starts[-1], found.start() - 200) : found.start()].rstrip()
-        if before and not _continues(before, text[found.end() : found.end() + 300]):
+        after = text[found.end() : found.end() + 300]
+        # A short line is more likely one message, such as "curl: (22) ... returned error: 404".
+        one_message = len(text) <= _LONG and re.match(
+            r"(?i)(?:error|warning|note|fatal): |\w+Error", after
+        )
+        if before and not (one_message and len(starts) == 1) and not _continues(before, after):
             starts.append(found.end())
     if len(starts) <= enough:
         return [line]

@@ -46,6 +46,6 @@ USUAL = "|".join(
     [
         rf"(?:{_PATH}[/-])?(?:gcc|[gc]\+\+|cc|clang\+*|nvcc|gfortran|ar|rm|cd|cmake|make) ",
         r"(?:copying|creating|writing|reading|adding|Downloading|Processing|Using) ",
-        r"[$+] |```|[-=*_]{3}|\d+ \||E  |: && |[\w.-]+: (?:error|warning|fatal)",
+        r"[$+] |```|[-=*_]{3}|\d+ \||E  |: && |[\w.-]+: (?:error|warning|fatal)|##\[|section_|error ",
     ]
 )

@@ -7,8 +7,9 @@ from buildmedic.logs.lines import Line
 from buildmedic.logs.unwrap.decoration import PREFIX
 from buildmedic.logs.unwrap.line_starts import CERTAIN, USUAL
 
-_NARROWEST, _WIDEST_BY_WORD, _WIDEST = 40, 132, 320
+_NARROWEST, _WIDEST_BY_WORD, _WIDEST = 56, 132, 320
 _TERMINALS = (80, 100, 120, 132)
+_LONE_PLACE = r"\s*\S+(?::\d+|\(\d+\)):"
 _CMAKE_WIDTH = 77
 
 
@@ -36,7 +37,9 @@ def _unfolded(lines: list[Line]) -> list[Line]:
     ]
     exact = {index for index in pairs if _fills(lines[index].text, width)}
     nearly = sum(len(lines[index].text) > width - 8 for index in pairs)
-    if len(exact) >= (1 if width in _TERMINALS else 4) and len(exact) >= 0.7 * nearly:
+    midword = any(re.match(r"\w[a-z]", lines[i].text[-1] + lines[i + 1].text[0]) for i in exact)
+    enough = len(exact) >= 8 or (width in _TERMINALS and (len(exact) >= 2 or midword))
+    if enough and len(exact) >= 0.7 * nearly:
         # Cut at a column. An editor may have trimmed the blank in the last one.
         joints = {
             index: "" if _fills(line.text, width) else " "
@@ -49,7 +52,18 @@ def _unfolded(lines: list[Line]) -> list[Line]:
     pairs = [index for index in pairs if not lines[index + 1].text.startswith(("  ", "\t"))]
     pairs = [index for index in pairs if not _is_ruled(lines[index].text)]
     sure = [index for index in pairs if len(lines[index].text) > width - 12]
-    if width <= _WIDEST_BY_WORD and (len(sure) >= 2 or any(_breaks_off(lines[i]) for i in sure)):
+    # A build log of some length with no line past a mail's width has been wrapped.
+    like_mail = 70 <= width <= 80 and sum(not line.column for line in lines) >= 8 and bool(sure)
+    # Tools print many lines of one kind and length; a wrapper breaks in mid-sentence.
+    sure = [i for i in sure if lines[i].text.split()[0] != lines[i + 1].text.split()[0]]
+    sure = [i for i in sure if not re.match(r"[A-Z][a-z]+ |[\w.]+: |##", lines[i + 1].text)]
+    if width <= _WIDEST_BY_WORD and (
+        like_mail
+        or len({lines[i].text for i in sure}) >= 2
+        or any(_breaks_off(lines[i].text, lines[i + 1].text) for i in sure)
+    ):
+        places = (at for at, line in enumerate(lines[:-1]) if re.fullmatch(_LONE_PLACE, line.text))
+        pairs += [at for at in places if lines[at + 1].text.startswith(("error", "fatal error"))]
         return _joined(lines, dict.fromkeys(pairs, " "))
     return lines
 
@@ -68,8 +82,12 @@ def _is_cut_short(text: str, following: str) -> bool:
     return text.endswith((" ", ":", "/")) or bool(re.match(r"\S*:\d+:", following) and "/" in text)
 
 
-def _breaks_off(line: Line) -> bool:
-    return "rror" in line.text and not line.text.rstrip().endswith((".", ":", ")", "]", "'", "’"))
+def _breaks_off(text: str, following: str) -> bool:
+    """One long error is all the sign of wrapping that a short paste may have."""
+    unfinished = "rror" in text and not text.rstrip().endswith((".", ":", ")", "]", "'", "’"))
+    return (
+        unfinished and len(text) > 60 and bool(re.match(r"[a-z]+[.!,;]?(?: [a-z'‘(]|$)", following))
+    )
 
 
 def _is_full(text: str, following: str, width: int) -> bool:

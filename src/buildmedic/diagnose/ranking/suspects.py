@@ -1,0 +1,67 @@
+"""Signs that a build went on with a wrong product, and the errors that it fell back from."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from buildmedic.diagnose.ranking.hits import Build, Hit
+from buildmedic.model import Confidence
+
+_REACH = 300
+_ONE_FAILURE = 20
+_CAUSES = ("compile", "link", "configure", "loose", "exception", "output")
+_MOST_SUSPECTS = 10
+
+
+class Suspect(NamedTuple):
+    hit: Hit
+    cause: Hit | None
+    at_most: Confidence = "confirmed"
+
+
+def find_suspects(build: Build) -> list[Suspect]:
+    """Also strikes out the errors that only led to the fall-back."""
+    signs = [h for h in build.hits if h.role == "suspect" and not h.harmless and h.kind != "prose"]
+    distinct = list({hit.identity: hit for hit in reversed(signs)}.values())
+    distinct = sorted(distinct, key=lambda hit: hit.line)[:_MOST_SUSPECTS]
+    return [Suspect(hit, _cause(build, hit)) for hit in distinct] or list(_unannounced(build))[:1]
+
+
+def _cause(build: Build, sign: Hit) -> Hit | None:
+    before = [
+        hit
+        for hit in build.hits
+        if hit.role in ("cause", "symptom")
+        and hit.kind in _CAUSES
+        and -3 <= sign.line - hit.line <= _REACH
+        and (hit.rule or hit.kind != "loose")
+    ]
+    if not any(relay.line > sign.line for relay in build.relays):
+        for hit in before:
+            if hit.line < sign.line and hit.kind != "exception" and not hit.harmless:
+                hit.harmless = f"the build fell back on line {build.number(sign.line)}"
+        build.relays = [r for r in build.relays if r.tool not in ("", "ld", "setuptools")]
+    return next((hit for hit in before if before[-1].line - hit.line < _ONE_FAILURE), None)
+
+
+def _unannounced(build: Build) -> Iterator[Suspect]:
+    """An extension whose compile failed and which was never linked, in a build that succeeded."""
+    lines = build.lines
+    if build.relays or any(relay.tool in ("pip", "uv") for relay in build.all_relays):
+        return
+    starts = dict(lines.search(r"^building '([\w.]+)' extension", "building '"))
+    last_tries = {found[1]: index for index, found in starts.items()}
+    places = [hit.line for hit in build.hits]
+    for name, start in last_tries.items():
+        end = next((index for index in starts if index > start), len(lines))
+        output = "\n".join(lines.plain[start : min(end, start + _REACH)])
+        gave_up = re.search(r"[Cc]ommand '.+' (?:failed|returned non-zero)", output)
+        if not gave_up or re.search(r" -(?:shared|bundle) | /DLL ", output):
+            continue
+        for hit in build.hits[bisect_left(places, start) : bisect_left(places, end)]:
+            if hit.kind == "compile" and "succeeded" in hit.harmless:
+                build.decisions.append(f"{name} failed to compile and was never linked.")
+                problem = build.catalog["extension-skipped"]
+                yield Suspect(Hit(hit.line, start, hit.line, "output", problem, {}), hit, "likely")
+                break

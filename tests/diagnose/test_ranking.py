@@ -1,0 +1,285 @@
+"""Each ranking decision, on the smallest log that calls for it."""
+
+import textwrap
+
+import pytest
+
+from buildmedic import explain
+
+HEADER = "a.c:1:10: fatal error: zlib.h: No such file or directory"
+UNKNOWN = "b.c:7:3: error: the frobnicator is upside down"
+TRACEBACK = 'Traceback (most recent call last):\n  File "x.py", line 1, in <module>\n    f()'
+FILLER = "\n".join(f"step {n} is fine" for n in range(80))
+
+
+def report_on(*parts, **options):
+    return explain(text="\n".join(textwrap.dedent(part).strip("\n") for part in parts), **options)
+
+
+def causes(*parts, **options):
+    return [finding.evidence[0].text for finding in report_on(*parts, **options).findings]
+
+
+def test_a_recognised_later_error_never_beats_an_unrecognised_earlier_one():
+    assert causes(UNKNOWN, HEADER, "make: *** [Makefile:2: all] Error 1") == [UNKNOWN]
+
+
+def test_relays_and_cascades_are_folded_with_their_reasons():
+    report = report_on(
+        HEADER, "compilation terminated.", UNKNOWN, "make: *** [Makefile:2: a.o] Error 1"
+    )
+    assert [f.why for f in report.folded] == [
+        "only passes the failure on",
+        "follows from line 1",
+        "only passes the failure on",
+    ]
+    assert (
+        "Line 1 (header-missing) is the earliest error that leads to the failure."
+        in report.decisions
+    )
+
+
+def test_separately_failed_compiles_stand_side_by_side():
+    assert causes(
+        "FAILED: a.o", HEADER, "FAILED: b.o", UNKNOWN, "ninja: build stopped: subcommand failed."
+    ) == [HEADER, UNKNOWN]
+
+
+def test_one_cause_in_many_compiles_is_one_finding():
+    units = [
+        f"FAILED: {n}.o\n{n}.c:1:10: fatal error: zlib.h: No such file or directory"
+        for n in range(30)
+    ]
+    (finding,) = report_on(*units).findings
+    assert (finding.count, len(finding.evidence)) == (30, 3)
+
+
+def test_a_full_disk_explains_the_damage_that_was_reported_first():
+    report = report_on(
+        "/usr/bin/ld: a.o: file not recognized: file truncated",
+        "ar: libx.a: No space left on device",
+        "make: *** [all] Error 1",
+    )
+    assert report.findings[0].problem == "disk-full"
+
+
+@pytest.mark.parametrize(
+    "harmless",
+    [
+        f"checking for zlib.h...\n{HEADER}\nconfig.status: creating Makefile",
+        f"{HEADER}\nmake: [Makefile:2: probe] Error 1 (ignored)",
+        f"TASK [Probe] ***\nfatal: [h]: FAILED! =>\n  stderr: |-\n    {HEADER}\n...ignoring\nTASK [Build] ***\nfatal: [h]: FAILED! =>",
+        "/tmp/tmpab12cd_3/probe.c:1:10: fatal error: omp.h: No such file or directory\ncompilation terminated.",
+        f"{HEADER}\nbuilding 'pkg._ext' extension",
+        f"Exception ignored in: <function X.__del__>\n{TRACEBACK}\nOSError: closed",
+        f"$ make\n{HEADER}\nmake: *** [all] Error 1\n$ make",
+        f"#5 [2/4] RUN ./probe\n#5 0.1 {HEADER}\n#5 DONE 0.2s\n#6 [3/4] RUN make",
+        "sh: 1: git: not found",
+        '    7 |   puts("c.c:1:1: error: quoted");',
+    ],
+)
+def test_what_the_build_survived_is_not_the_cause(harmless):
+    assert causes(harmless, UNKNOWN, "make: *** [Makefile:2: all] Error 1") == [UNKNOWN]
+
+
+def test_only_the_failed_ci_step_counts_and_not_its_script():
+    log = f"##[group]Run probe\n##[endgroup]\n{HEADER}\n##[group]Run make\necho 'ERROR: no'\n##[endgroup]\n{UNKNOWN}\n##[error]Process completed with exit code 2."
+    assert causes(log) == [UNKNOWN]
+
+
+def test_a_retry_that_succeeds_is_a_pass():
+    failure = f"Collecting x\n{HEADER}\nERROR: Failed building wheel for x"
+    assert report_on(failure, "Collecting x", "Successfully installed x-1.0").verdict == "passed"
+    assert report_on(failure, "Collecting y", "Successfully installed y-1.0").verdict == "failed"
+
+
+def test_a_failed_probe_is_promoted_when_the_next_error_depends_on_it():
+    assert causes(
+        "sh: 1: pg_config: not found", TRACEBACK, "OSError: pg_config gave no answer"
+    ) == ["sh: 1: pg_config: not found"]
+
+
+def test_a_traceback_that_the_job_outlived_loses_to_the_last_one():
+    assert causes(TRACEBACK, "ValueError: early", FILLER, TRACEBACK, "ValueError: late") == [
+        "ValueError: late"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("first", "link", "cause"),
+    [
+        (
+            "OSError: no device",
+            "The above exception was the direct cause of the following exception:",
+            "OSError: no device",
+        ),
+        (
+            "KeyError: 'k'",
+            "During handling of the above exception, another exception occurred:",
+            "RuntimeError: set k first",
+        ),
+    ],
+)
+def test_of_chained_exceptions_the_first_is_the_cause_unless_it_was_expected(first, link, cause):
+    assert causes(TRACEBACK, first, link, TRACEBACK, "RuntimeError: set k first") == [cause]
+
+
+def test_a_skipped_extension_is_suspect_and_names_the_error_behind_it():
+    report = report_on(
+        "Collecting x",
+        HEADER,
+        "WARNING: The C extension could not be compiled, speedups are not enabled.",
+        "Successfully installed x-1.0",
+    )
+    assert (report.verdict, report.exit_status) == ("suspect", 1)
+    assert report.findings[0].evidence[-1].text == HEADER
+    assert "zlib" in report.findings[0].fixes[0].summary
+
+
+def test_an_extension_that_failed_is_suspect_though_the_build_never_says_so():
+    failure = [
+        "running build_ext",
+        "building 'x._fast' extension",
+        HEADER,
+        "command 'gcc' failed with exit status 1",
+    ]
+    assert report_on(*failure, "Successfully installed x-1.0").verdict == "suspect"
+    again = ["building 'x._fast' extension", "gcc -shared a.o -o _fast.so"]
+    assert report_on(*failure, *again, "Successfully installed x-1.0").verdict == "passed"
+
+
+def test_uv_may_show_any_amount_of_output_between_its_announcement_and_the_error():
+    log = [
+        "error: Failed to build `x==1`",
+        FILLER,
+        "error: libx.so: cannot open shared object file: No such file or directory",
+    ]
+    assert (
+        report_on(
+            *log,
+            "hint: Build failures usually indicate a problem with the package or the build environment",
+        )
+        .findings[0]
+        .problem
+        == "shared-library-missing"
+    )
+
+
+def test_a_failed_probe_is_the_cause_when_it_is_a_failed_builds_last_word():
+    assert causes(
+        "Package x was not found in the pkg-config search path.",
+        "ERROR: Failed building wheel for y",
+    ) == ["Package x was not found in the pkg-config search path."]
+
+
+def test_a_known_message_in_a_failed_tests_output_is_its_cause():
+    log = [
+        "1/1 Test #1: a ......***Failed 0.00 sec",
+        "./a: /opt/lib/libx.so.1: version `X_1.2' not found (required by ./a)",
+    ]
+    assert report_on(*log).findings[0].problem == "symbol-version-missing"
+
+
+def test_an_interrupt_is_not_blamed_on_the_code():
+    assert report_on(TRACEBACK, "KeyboardInterrupt").findings[0].problem == "interrupted"
+
+
+@pytest.mark.parametrize(
+    ("relay", "advice"),
+    [
+        ("make[1]: *** [Makefile:9: all] Error 2", "make -j1"),
+        ("ERROR: Failed building wheel for x", "pip install -v"),
+        ("-- Configuring incomplete, errors occurred!", "CMakeConfigureLog.yaml"),
+        ("FAILED: Build did NOT complete successfully", "--verbose_failures"),
+    ],
+)
+def test_with_only_relays_it_says_that_the_cause_is_elsewhere(relay, advice):
+    (finding,) = report_on("building", relay).findings
+    assert (finding.problem, finding.confidence) == ("cause-not-in-log", "possible")
+    assert advice in finding.fixes[0].summary
+
+
+def test_an_unknown_tool_gets_a_guess_from_its_own_step():
+    log = "##[group]Run frob\n##[endgroup]\nfrobbing\nfrob: the quota is exceeded\nbye\n##[error]Process completed with exit code 1."
+    (finding,) = report_on(log).findings
+    assert (finding.evidence[0].line, finding.confidence) == (4, "possible")
+
+
+def test_gitlabs_failed_script_is_told_from_its_clean_up():
+    log = f"section_start:1:step_script\r\x1b[0K\n{UNKNOWN}\nsection_start:2:cleanup_file_variables\r\x1b[0K\nERROR: Job failed: exit code 1"
+    assert causes(log) == [UNKNOWN]
+
+
+def test_the_trail_names_the_tools_outermost_first():
+    log = """
+        Collecting x==1.0
+        FAILED: libx.so
+        : && /usr/bin/cc -shared CMakeFiles/x.dir/a.o -o libx.so -lnope && :
+        /usr/bin/ld: cannot find -lnope
+        ninja: build stopped: subcommand failed.
+        ERROR: Failed building wheel for x
+    """
+    (finding,) = report_on(log).findings
+    assert (finding.trail, finding.activity, finding.package) == (
+        ("pip", "cmake", "ninja", "ld"),
+        "linking libx.so",
+        "x 1.0",
+    )
+
+
+def test_tests_that_share_an_exception_are_one_finding():
+    rows = [
+        f"FAILED tests/test_a.py::test_{n} - ValueError: shape {n} is wrong" for n in range(200)
+    ]
+    report = report_on(*rows, "FAILED tests/test_b.py::test_x - assert 1 == 2")
+    assert [f.summary for f in report.findings] == [
+        "200 tests fail with ValueError: shape 0 is wrong",
+        "tests/test_b.py::test_x fails: assert 1 == 2",
+    ]
+    assert len(report.tests) == 201
+
+
+def test_a_mention_in_prose_loses_to_the_log():
+    assert causes(
+        "I thought it was No space left on device but my disk is fine", "```", UNKNOWN, "```"
+    ) == [UNKNOWN]
+
+
+def test_a_log_that_just_stops_is_unknown_not_passed():
+    assert report_on("Collecting x", "Successfully installed x-1.0", FILLER).verdict == "unknown"
+
+
+def test_the_exit_status_outweighs_the_log():
+    assert report_on(UNKNOWN, exit_status=0).verdict == "passed"
+    assert report_on("all is well", exit_status=3).verdict == "failed"
+
+
+def test_an_ignored_problem_gives_way_to_the_next():
+    assert causes(HEADER, UNKNOWN, ignore=["header-missing"]) == [UNKNOWN]
+
+
+def test_a_log_tells_its_own_facts():
+    log = """
+        Using pip 24.1 from /opt/conda/lib/python3.10/site-packages/pip (python 3.10)
+        Collecting boxops==0.3.0
+        torch.__version__  = 2.3.1+cu121
+        -- The CXX compiler identification is GNU 12.2.0
+        -- The CUDA compiler identification is NVIDIA 12.1.105
+        nvcc -O2 -std=c++17 -gencode=arch=compute_80,code=sm_80 -c a.cu -o build/temp.linux-aarch64-cpython-310/a.o
+        a.cu(3): error: the frobnicator is upside down
+    """
+    expected = {
+        "package": "boxops",
+        "python": "3.10",
+        "torch": "2.3.1",
+        "cuda": "12.1",
+        "compiler": "gcc",
+        "compiler_version": "12.2.0",
+        "os": "linux",
+        "arch": "aarch64",
+        "std": "c++17",
+        "flags": "-O2",
+        "cuda_archs": "80",
+        "audience": "user",
+    }
+    assert expected.items() <= report_on(log).facts.items()

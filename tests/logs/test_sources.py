@@ -1,0 +1,123 @@
+import bz2
+import gzip
+import io
+import lzma
+import tarfile
+import zipfile
+
+import pytest
+
+from buildmedic import InputError, explain
+from buildmedic.logs import sources
+from support.cases import explain_bytes
+
+LOG = b"cc -c a.c\na.c:3:1: error: expected ';' before 'int'\nmake: *** [Makefile:2: a.o] Error 1\n"
+OTHER = b"b.c:9:2: error: too few arguments to function 'f'\n"
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def tarred(data):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        entry = tarfile.TarInfo("logs/build.log")
+        entry.size = len(data)
+        archive.addfile(entry, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+PACKERS = [
+    gzip.compress,
+    bz2.compress,
+    lzma.compress,
+    tarred,
+    lambda data: zipped({"a.gz": gzip.compress(data)}),
+]
+
+
+@pytest.mark.parametrize("pack", PACKERS)
+def test_compression_is_told_by_content_not_by_name(tmp_path, pack):
+    (tmp_path / "build.log").write_bytes(pack(LOG))
+    assert explain(tmp_path / "build.log").findings[0].evidence[0].line == 2
+
+
+@pytest.mark.parametrize("pack", PACKERS)
+def test_a_cut_archive_is_refused(pack):
+    with pytest.raises(InputError, match=r"cut short|cannot be unpacked"):
+        explain_bytes(pack(LOG * 50)[:60])
+
+
+def test_a_zip_of_ci_logs_gives_each_cause_once_and_names_its_member():
+    files = {
+        "0_build.txt": LOG,
+        "build/3_Compile.txt": LOG,
+        "1_lint.txt": OTHER,
+        "shot.png": b"\x89PNG",
+        "e.txt": b"",
+    }
+    report = explain_bytes(zipped(files))
+    assert [f.evidence[0].source.split(":")[1] for f in report.findings] == [
+        "0_build.txt",
+        "1_lint.txt",
+    ]
+
+
+def test_a_folder_is_searched_for_logs_and_its_sources_are_left_alone(tmp_path):
+    (tmp_path / "déjà vu").mkdir()
+    (tmp_path / "déjà vu" / "build.log").write_bytes(LOG)
+    (tmp_path / "expected.c").write_bytes(OTHER)
+    assert [f.location.path for f in explain(tmp_path).findings] == ["a.c"]
+
+
+def test_the_failed_log_goes_before_the_passing_one(tmp_path):
+    (tmp_path / "a.log").write_text("Collecting x\nSuccessfully installed x-1.0\n")
+    (tmp_path / "b.log").write_bytes(LOG)
+    report = explain(tmp_path / "a.log", tmp_path / "b.log")
+    assert (report.verdict, report.findings[0].evidence[0].source) == (
+        "failed",
+        str(tmp_path / "b.log"),
+    )
+
+
+@pytest.mark.parametrize(
+    ("data", "reason"),
+    [
+        (b"", "is empty"),
+        (b"\xef\xbb\xbf \r\n", "is empty"),
+        (b"\x7fELF\x02\x01\x01" + bytes(200), "binary"),
+        (bytes(range(256)) * 40, "binary"),
+        (bytes(9000), "binary"),
+        (zipped({}), "holds no log"),
+    ],
+)
+def test_what_is_no_log_is_refused(data, reason):
+    with pytest.raises(InputError, match=reason):
+        explain_bytes(data)
+
+
+def test_deep_nesting_is_refused():
+    data = LOG
+    for _ in range(sources.DEEPEST_NESTING + 1):
+        data = gzip.compress(data)
+    with pytest.raises(InputError, match="nested deeper"):
+        explain_bytes(data)
+
+
+@pytest.mark.parametrize("pack", [lzma.compress, lambda data: zipped({"a.log": data})])
+def test_a_bomb_is_refused(monkeypatch, pack):
+    monkeypatch.setattr(sources, "BOMB_SIZE", 1 << 20)
+    with pytest.raises(InputError, match="past the limit"):
+        explain_bytes(pack(b"a" * (8 << 20)))
+
+
+def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
+    with (tmp_path / "huge.log").open("wb") as file:
+        file.truncate(sources.LARGEST_INPUT + 1)
+    with pytest.raises(InputError, match="larger than the limit"):
+        explain(tmp_path / "huge.log")

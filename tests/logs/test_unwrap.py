@@ -1,0 +1,154 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from buildmedic import InputError
+from buildmedic.logs.encodings import decode
+from buildmedic.logs.unwrap import unwrap
+from support.cases import explain_bytes
+
+ERROR = "src/a.c:3:1: error: expected ';' before 'int'"
+
+
+def first_evidence(data):
+    return explain_bytes(data if isinstance(data, bytes) else data.encode()).findings[0].evidence[0]
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        f"section_start:1700000000:step_script\r\x1b[0K{ERROR}",
+        f"travis_fold:start:install\r\x1b[0Ktravis_time:start:0a1b\r\x1b[0K{ERROR}",
+        f"2025-02-05T16:10:20.3181330Z ##[error]{ERROR}",
+        f"(RayWorker pid=12, ip=10.0.0.1) {ERROR}",
+        f"  3>{ERROR}",
+        f"pip : {ERROR}",
+        f"^[[1m{ERROR}^[[0m",
+        f"\0\0{ERROR}",
+        ERROR.replace(" ", "\xa0"),
+        "  stderr: " + json.dumps(f"one\n{ERROR}\nthree"),
+        f'  stderr: "one\\n{ERROR[:28]}\n    {ERROR[29:]}\\nthree"',
+        f"ed ok\\none\\ntwo\\n{ERROR}\\nthr",
+    ],
+)
+def test_the_message_comes_out_clean(wrapped):
+    evidence = first_evidence(f"start\n{wrapped}\n")
+    assert (evidence.text, evidence.line) == (ERROR, 2)
+
+
+@pytest.mark.parametrize(
+    ("page", "message"),
+    [
+        ("cp1252", "Die Datei kann nicht geöffnet werden"),
+        ("cp850", "Erreur lors de la génération"),
+        ("cp1251", "необъявленный идентификатор"),
+        ("cp866", "необъявленный идентификатор"),
+        ("gbk", "未声明的标识符"),
+        ("cp932", "定義されていない識別子です"),
+    ],
+)
+def test_a_legacy_code_page_is_recognised(page, message):
+    assert first_evidence(f"a.cpp(3): error C2065: {message}\r\n".encode(page)).text.endswith(
+        message
+    )
+
+
+def test_utf8_that_a_console_misread_is_restored():
+    message = "a.c:1:2: error: ‘x’ undeclared"
+    assert first_evidence(message.encode().decode("cp437").encode("utf-16")).text == message
+
+
+def test_a_stray_byte_costs_only_itself():
+    assert first_evidence("a.c:1:2: error: ‘x’ undeclared ".encode() + b"\xff").text.startswith(
+        "a.c:1:2: error: ‘x’"
+    )
+
+
+def test_lines_are_counted_as_grep_counts_them():
+    assert first_evidence(f"a\x0cb\x0bc\u2028d\x85e\r10%\rf\n{ERROR}\n").line == 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"[1/2] Building C object a.o FAILED: a.o {ERROR} ninja: build stopped: subcommand failed.",
+        json.dumps({"tête": 'é\n"quoted"', "log": f"cc -c a.c\n{ERROR}\n"}),
+        f"<p>café<br>{ERROR}<br>more</p>",
+    ],
+)
+def test_the_column_points_at_the_message_in_the_file_as_given(line):
+    assert line[first_evidence(line).column - 1 :].startswith(ERROR)
+
+
+def test_a_windows_path_is_not_taken_for_escapes():
+    message = r"C:\new\numpy\nested\names\a.cpp(3): error C2065: 'x': undeclared identifier"
+    assert first_evidence(message).text == message
+
+
+rows = st.lists(
+    st.text(
+        st.characters(
+            codec="utf-8", exclude_categories=["Cc", "Cf", "Zs"], exclude_characters='<&\\"'
+        ),
+        min_size=1,
+        max_size=12,
+    ),
+    min_size=1,
+    max_size=6,
+)
+
+
+@given(rows, st.booleans())
+def test_each_line_of_a_json_string_keeps_its_column(texts, ascii_only):
+    texts = [f"x{text}x" for text in texts]
+    document = json.dumps({"log": "\n".join(texts)}, ensure_ascii=ascii_only)
+    for line, text in zip(unwrap(document), texts, strict=True):
+        assert document[line.column - 1 :].startswith(
+            json.dumps(line.text, ensure_ascii=ascii_only)[1:-1]
+        )
+        assert text.endswith(line.text)
+
+
+@given(st.text(st.characters(codec="utf-8", exclude_characters="Γâ")))
+def test_utf8_decodes_to_itself(text):
+    assert decode(text.encode()) == text
+
+
+fragments = st.sampled_from(
+    [
+        '{"a": "',
+        "\\n",
+        "\\u",
+        '"',
+        "\n",
+        "\r",
+        "<p>",
+        "&quot;",
+        "> ",
+        "\x1b[",
+        'stderr: "',
+        ERROR,
+        "CMake Error at a:1 (m):",
+        "  ",
+        "Traceback (most recent call last):",
+        'File "a", line 1',
+        "╰─▶ ",
+        "##[error]",
+        "TASK [a]",
+        "$ make",
+        "\\",
+    ]
+)
+
+
+@given(st.lists(fragments | st.text(max_size=5), max_size=30).map("".join))
+def test_any_text_gives_a_report_whose_lines_are_in_the_file(text):
+    data = text.encode(errors="replace")
+    try:
+        report = explain_bytes(data)
+    except InputError:
+        return
+    for finding in (*report.findings, *report.folded):
+        assert all(1 <= evidence.line <= data.count(b"\n") + 1 for evidence in finding.evidence)
