@@ -1,4 +1,4 @@
-"""A progress bar on standard error, shown only on a terminal and only once reading takes a while."""
+"""A progress bar on standard error, shown on a terminal once reading takes a while."""
 
 import sys
 import time

@@ -10,23 +10,35 @@ from buildmedic.logs.lines import Lines
 
 _VERSION = r"(\d+\.\d+(?:\.\d+)?)"
 _COMPILER = r"(?:^|[\s/-])(?:gcc|[gc]\+\+|cc|clang\+*|nvcc|hipcc|cl\.exe)(?:-\d+)?\"? "
-_NOTABLE_FLAG = r"(?<= )(?:-O[0-3s]|-g\d?|-fPIC|-flto\S*|-fopenmp|-Werror|-m(?:arch|cpu)=\S+|-D_GLIBCXX_USE_CXX11_ABI=\d)(?= |$)"
+_NOTABLE_FLAG = (
+    r"(?<= )(?:-O[0-3s]|-g\d?|-fPIC|-flto\S*|-fopenmp|-Werror|-m(?:arch|cpu)=\S+"
+    r"|-D_GLIBCXX_USE_CXX11_ABI=\d)(?= |$)"
+)
 
 # For each fact, its values with the literals that show them. The first value that shows wins.
 _SIGNS: dict[str, dict[str, tuple[str, ...]]] = {
     "os": {
-        "windows": ("win-amd64", "win_amd64", "WinError", "Visual Studio", "Visual C++", "\\site-packages",
-                    ":\\Users\\", "cl.exe", "error LNK", "DLL load failed", ":/Users/", "MSVC "),
-        "macos": ("macosx", "/Users/", "apple-darwin", "-darwin", ".dylib", "/opt/homebrew", "AppleClang",
-                  "Xcode", "CommandLineTools", "mach-o"),
+        "windows": (
+            "win-amd64", "win_amd64", "WinError", "Visual Studio", "Visual C++", "\\site-packages",
+            ":\\Users\\", "cl.exe", "error LNK", "DLL load failed", ":/Users/", "MSVC ",
+        ),
+        "macos": (
+            "macosx", "/Users/", "apple-darwin", "-darwin", ".dylib", "/opt/homebrew", "AppleClang",
+            "Xcode", "CommandLineTools", "mach-o",
+        ),
         "linux": ("linux", "/usr/bin/", "/home/", "/usr/lib", ".so.", "/root/", "collect2"),
     },
     "distro": {
         "alpine": ("alpine", "apk add", "musllinux", "linux-musl"),
-        "fedora": ("redhat-linux", "Red Hat", "/usr/lib64/python", "dnf install", "yum install", "/opt/rh/",
-                   "rpmbuild"),
-        "debian": ("dist-packages", "-linux-gnu-g", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu",
-                   "apt-get install", "Ubuntu", "(Debian ", "/lib/x86_64-linux-gnu/", "ubuntu-"),
+        "fedora": (
+            "redhat-linux", "Red Hat", "/usr/lib64/python", "dnf install", "yum install",
+            "/opt/rh/", "rpmbuild",
+        ),
+        "debian": (
+            "dist-packages", "-linux-gnu-g", "/usr/lib/x86_64-linux-gnu",
+            "/usr/lib/aarch64-linux-gnu", "apt-get install", "Ubuntu", "(Debian ",
+            "/lib/x86_64-linux-gnu/", "ubuntu-",
+        ),
     },
     "arch": {
         "ppc64le": ("ppc64le", "powerpc64le", "R_PPC64"),
@@ -35,28 +47,50 @@ _SIGNS: dict[str, dict[str, tuple[str, ...]]] = {
         "x86_64": ("x86_64", "amd64", "R_X86_64"),
     },
     "installer": {
-        "uv": ("/uv/builds-v", "\\uv\\cache", "The build backend returned", "No solution found when",
-               "uv pip ", "uv sync", " environment at: "),
+        "uv": (
+            "/uv/builds-v", "\\uv\\cache", "The build backend returned", "No solution found when",
+            "uv pip ", "uv sync", " environment at: ",
+        ),
         "poetry": ("poetry install", "not a problem with poetry"),
-        "pip": ("pip install", "Collecting ", "pip-build-env", "pip-install-", "Building wheel", "with pip."),
+        "pip": (
+            "pip install", "Collecting ", "pip-build-env", "pip-install-", "Building wheel",
+            "with pip.",
+        ),
         "conda": ("conda install", "conda env create", "Solving environment", "conda create"),
     },
     "builder": {
-        "bazel": ("Bazel server", "bazel build", "bazel test", "bazel-out", "Build did NOT complete"),
+        "bazel": (
+            "Bazel server", "bazel build", "bazel test", "bazel-out", "Build did NOT complete",
+        ),
         "meson": ("The Meson build system", "meson.build:", "meson setup"),
-        "cmake": ("CMakeFiles", "CMakeLists.txt", "CMake Error", "-- Configuring ", "compiler identification"),
+        "cmake": (
+            "CMakeFiles", "CMakeLists.txt", "CMake Error", "-- Configuring ",
+            "compiler identification",
+        ),
         "cargo": ("could not compile", "cargo build", "cargo rustc", "maturin"),
         "setuptools": ("running build_ext", "running bdist_wheel", "running egg_info"),
         "msbuild": ("error MSB", ".vcxproj"),
-        "ninja": ("ninja: ",),
+        "ninja": ("ninja: "),
         "make": ("make: ", "make[1]: "),
     },
-    "isolated": {"yes": ("pip-build-env-", "/builds-v0/", "\\builds-v0\\", "Installing build dependencies",
-                         "build-env-", "Creating isolated environment")},
-    "conda": {"yes": ("miniconda", "anaconda", "Anaconda", "miniforge", "mambaforge", "/opt/conda", "/conda/envs",
-                      "compiler_compat", "-conda-linux", "$BUILD_PREFIX", "micromamba")},
-    "container": {"yes": ("Dockerfile", "docker run", "] RUN ", " : RUN ", "failed to solve")},
-    "uses_torch": {"yes": ("/torch/", "\\torch\\", "TORCH_EXTENSION_NAME", "libtorch", "caffe2/")},
+    "isolated": {
+        "yes": (
+            "pip-build-env-", "/builds-v0/", "\\builds-v0\\", "Installing build dependencies",
+            "build-env-", "Creating isolated environment",
+        ),
+    },
+    "conda": {
+        "yes": (
+            "miniconda", "anaconda", "Anaconda", "miniforge", "mambaforge", "/opt/conda",
+            "/conda/envs", "compiler_compat", "-conda-linux", "$BUILD_PREFIX", "micromamba",
+        ),
+    },
+    "container": {
+        "yes": ("Dockerfile", "docker run", "] RUN ", " : RUN ", "failed to solve"),
+    },
+    "uses_torch": {
+        "yes": ("/torch/", "\\torch\\", "TORCH_EXTENSION_NAME", "libtorch", "caffe2/"),
+    },
 }  # fmt: skip
 
 # For each fact, patterns with the literal that each needs. The first to match wins.

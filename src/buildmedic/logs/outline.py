@@ -42,11 +42,13 @@ class Success(NamedTuple):
 
 
 _NEW_BUILD = (
-    r"^(?:Subject: )?(?:Build failed in Jenkins: (?P<job>.+ #\d+)|Started by (?:user|timer|upstream)"
+    r"^(?:Subject: )?(?:Build failed in Jenkins: (?P<job>.+ #\d+)|Started by (?:user|timer"
+    r"|upstream)"
     r"|Current runner version: |Running with gitlab-runner )"
 )
 _PROMPT = (
-    r"^(?:\([\w.-]+\) ?)?(?:\[[\w.-]+@[\w.-]+ (?P<a>[^\]]+)\][$#]|[\w.-]+@[\w.-]+[: ](?P<b>\S*) ?[$#%]"
+    r"^(?:\([\w.-]+\) ?)?(?:\[[\w.-]+@[\w.-]+ (?P<a>[^\]]+)\][$#]"
+    r"|[\w.-]+@[\w.-]+[: ](?P<b>\S*) ?[$#%]"
     r"|(?:PS )?[A-Z]:\\(?P<c>[^>]*)>|\$) ?(?P<command>[\w./\\].*)"
 )
 _CI_STEP = (
@@ -90,7 +92,8 @@ _SUCCESSES: tuple[tuple[str, str, tuple[str, ...], tuple[str, ...]], ...] = (
     ),
     (
         "tests",
-        r"^100% tests passed|^(?:=+ )?\d+ passed(?!.*\d (?:failed|error))\b.* in [\d.]+s|^\[ PASSED \]"
+        r"^100% tests passed|^(?:=+ )?\d+ passed(?!.*\d (?:failed|error))\b.* in [\d.]+s"
+        r"|^\[ PASSED \]"
         r"|^Executed \d+ out of \d+ tests?: \d+ tests? pass(?:es)?\.|^OK(?: \(\w+=.*\))?$",
         ("100% tests passed", " passed", "[ PASSED ]", "Executed ", "\nOK"),
         (),
@@ -105,7 +108,8 @@ _SUCCESSES: tuple[tuple[str, str, tuple[str, ...], tuple[str, ...]], ...] = (
         "job",
         r"^Job succeeded|^Finished: SUCCESS|^Done\. Your build exited with 0|^TEST END: "
         r"|^# (?:If you want to upload|Automatic uploading is disabled)|^Wrote: .*\.rpm"
-        r"|^(?:PLAY RECAP \*+ )?\S+ : ok=\d+ .*unreachable=0 failed=0|^(?:writing image|naming to) ",
+        r"|^(?:PLAY RECAP \*+ )?\S+ : ok=\d+ .*unreachable=0 failed=0|^(?:writing image"
+        r"|naming to) ",
         (
             "Job succeeded",
             "Finished: SUCCESS",

@@ -9,10 +9,13 @@ from buildmedic.model import Facts
 _NAME = r"(?P<name>[A-Za-z0-9][\w.-]{0,80}?)"
 # These name the package before its build's output.
 _BEFORE = (
-    rf"^(?:Building (?:wheel|editable) for|Running setup\.py (?:install|bdist_wheel|develop) for) {_NAME}[ :]"
-    rf"|^(?:Collecting(?! package metadata)|(?:× |error: )Failed to (?:download and )?build '?) ?{_NAME.replace('name', 'other')}"
+    r"^(?:Building (?:wheel|editable) for|Running setup\.py (?:install|bdist_wheel"
+    rf"|develop) for) {_NAME}[ :]"
+    r"|^(?:Collecting(?! package metadata)|(?:× "
+    rf"|error: )Failed to (?:download and )?build '?) ?{_NAME.replace('name', 'other')}"
     r"(?:\[.*?\])?(?:[=<>~!@' ]|$)"
-    r"|^(?P<local>(?:Processing|Obtaining) (?:[./]|file:|[a-zA-Z]:\\)(?!.*\.whl)|(?:× |error: )Failed to build '[/.])"
+    r"|^(?P<local>(?:Processing|Obtaining) (?:[./]|file:|[a-zA-Z]:\\)(?!.*\.whl)|(?:× "
+    r"|error: )Failed to build '[/.])"
     r"|^BUILD START: (?:\[')?(?P<conda>[\w.-]+?)-\d"
 )
 _BEFORE_LITERALS = (
@@ -26,7 +29,10 @@ _BEFORE_LITERALS = (
     "Obtaining ",
     "BUILD START: ",
 )
-_AFTER = rf"(?:Failed building (?:wheel|editable) for |Could not build wheels for |Created wheel for ){_NAME}(?:[,: ]|$)"
+_AFTER = (
+    r"(?:Failed building (?:wheel|editable) for |Could not build wheels for "
+    rf"|Created wheel for ){_NAME}(?:[,: ]|$)"
+)
 _SPELLINGS = r"[-_.]+"
 
 
@@ -82,12 +88,18 @@ def _spelled(name: str) -> str:
 
 
 def _was_fetched(lines: Lines, name: str) -> bool:
-    pattern = rf"(?i)^(?:Collecting {_spelled(name)}(?![\w-])|.*(?:Failed to .*build|Building) '?{_spelled(name)}==)"
+    pattern = (
+        rf"(?i)^(?:Collecting {_spelled(name)}(?![\w-])|.*(?:Failed to .*build"
+        rf"|Building) '?{_spelled(name)}==)"
+    )
     return any(lines.search(pattern, "Collecting ", "=="))
 
 
 def _version(lines: Lines, name: str) -> str:
     number = r"(\d+(?:\.\d+)*(?:[ab]\d+|rc\d+|\.post\d+|\.dev\d+)?)"
-    pattern = rf"(?i)(?<![\w-]){_spelled(name)}(?:-{number}(?:\.tar|\.zip|-\w|$| )|=={number}(?![\d.]*\*))"
+    pattern = (
+        rf"(?i)(?<![\w-]){_spelled(name)}(?:-{number}(?:\.tar|\.zip|-\w|$| )"
+        rf"|=={number}(?![\d.]*\*))"
+    )
     literals = (".tar", ".zip", "==", "filename=", "BUILD START", "Successfully installed")
     return next((found[1] or found[2] for _, found in lines.search(pattern, *literals)), "")

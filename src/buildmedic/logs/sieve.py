@@ -66,7 +66,7 @@ class Sieve:
         watch: Watch | None = None,
     ) -> None:
         self._watch = watch
-        self._make_engine = lambda: engine(triggers())
+        self._triggers, self._make_engine = triggers, engine
         self._engine: Engine | None = None
         self._kept_whole = kept_whole
         self._pending = bytearray()
@@ -89,7 +89,7 @@ class Sieve:
             self._pending += data
             if len(self._pending) <= self._kept_whole:
                 return
-            self._engine = self._make_engine()
+            self._engine = self._make_engine(self._triggers())
             data, self._pending = bytes(self._pending), bytearray()
         self._pending += self._without_colour(data)
         while len(self._pending) >= CHUNK:

@@ -23,11 +23,9 @@ _LINKED = r" -o \S*?[\w.-]+\.(?:so|pyd)\b"
 
 def reconsider(build: Build, findings: list[Worded]) -> list[Worded]:
     """For a complaint that stands in a title or in prose, where no traceback tells more."""
-    if build.relays or any(
-        f.confidence != "possible" and f.severity == "error" for f, _ in findings
-    ):
-        if not _only_the_complaint(build, findings):
-            return findings
+    sure = [f for f, _ in findings if f.severity == "error" and f.confidence != "possible"]
+    if build.relays or not all(re.search(_COMPLAINT, f.evidence[0].text) for f in sure):
+        return findings
     complaints = list(build.lines.search(_COMPLAINT, *_COMPLAINT_LITERALS))
     links = [index for index, _ in build.lines.search(_LINKED, "-shared", "-bundle")]
     built = {
@@ -55,11 +53,6 @@ def reconsider(build: Build, findings: list[Worded]) -> list[Worded]:
     )
     kept = [(f, gap) for f, gap in findings if f.severity != "error"]
     return [*kept, (finding, worded(build.catalog[problem].gap, values))]
-
-
-def _only_the_complaint(build: Build, findings: list[Worded]) -> bool:
-    errors = [finding for finding, _ in findings if finding.severity == "error"]
-    return not build.relays and all(re.search(_COMPLAINT, f.evidence[0].text) for f in errors)
 
 
 def _is_output(build: Build, line: int) -> bool:

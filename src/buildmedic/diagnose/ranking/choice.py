@@ -2,6 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from itertools import pairwise
 from typing import NamedTuple
 
 from buildmedic.diagnose.ranking.hits import Build, Hit
@@ -11,6 +12,7 @@ from buildmedic.model import Confidence
 QUIET_LINES = 50
 MOST_FINDINGS = 20
 _SAME_MOMENT = 10
+_PRELUDE_LINES = 15
 
 _FROM_A_BUILD = ("compile", "link", "configure", "build")
 _FIRM = (*_FROM_A_BUILD, "lint", "exception", "crash", "test")
@@ -62,12 +64,11 @@ def _say(build: Build, hit: Hit, reason: str) -> None:
 def _without_handled(build: Build, errors: list[Hit]) -> list[Hit]:
     """Of chained exceptions the first is the cause, unless the code expected it."""
     exceptions = [hit for hit in errors if hit.kind == "exception"]
-    for first, second in zip(exceptions, exceptions[1:], strict=False):
-        if second.follows == "handling" and first.start < second.start and not first.rule:
-            if second.rule or first.values["message"].startswith(_CONTROL_FLOW):
-                first.harmless = (
-                    f"it was handled; the handler raised on line {build.number(second.line)}"
-                )
+    for first, second in pairwise(exceptions):
+        if second.follows != "handling" or first.start == second.start or first.rule:
+            continue
+        if second.rule or first.values["message"].startswith(_CONTROL_FLOW):
+            first.harmless = f"it was handled, and line {build.number(second.line)} raised instead"
     return [hit for hit in errors if not hit.harmless]
 
 
@@ -140,14 +141,11 @@ def _with_its_prelude(build: Build, hit: Hit, loose: list[Hit]) -> Root:
                 "stopped the build" if stopped else "names what the later error misses",
             )
             return Root(prelude)
-        if (
-            hit.kind != "compile"
-            and not _is_exact(hit)
-            and build.distance(prelude.line, hit.start) < 15
-        ):
-            if not hit.rule or hit.role == "symptom" or prelude.tool != "sh":
-                _say(build, prelude, "comes just before an error that has no other explanation")
-                return Root(prelude, "likely")
+        close = hit.kind != "compile" and build.distance(prelude.line, hit.start) < _PRELUDE_LINES
+        unexplained = not hit.rule or hit.role == "symptom" or prelude.tool != "sh"
+        if close and unexplained and not _is_exact(hit):
+            _say(build, prelude, "comes just before an error that has no other explanation")
+            return Root(prelude, "likely")
     return Root(hit)
 
 
@@ -210,7 +208,8 @@ def independent_of(build: Build, root: Hit) -> list[Hit]:
         unit = (bisect_left(edges, hit.line), bisect_right(steps, hit.line))
         if hit.kind not in _FIRM or len(chosen) >= MOST_FINDINGS:
             continue
-        first_of_its_unit, _ = unit not in units, units.add(unit)
+        first_of_its_unit = unit not in units
+        units.add(unit)
         if any(hit.identity == other.identity or explains(other, hit) for other in chosen):
             continue
         own_step = all(bisect_right(steps, other.line) != unit[1] for other in chosen)

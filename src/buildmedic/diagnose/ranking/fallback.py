@@ -43,7 +43,8 @@ _TROUBLE_WORD = (
 _ALARM = r"\bFAIL(?:ED|URE)?\b|^Error\b|\) failed[,.!]|\blimit exceeded"
 _BOILERPLATE = (
     r"(?i)^(?:##\[|\[command\]|\++ |\$ |section_|travis_|[\W_]*$|at |Cleaning up|Post job)"
-    r"|exit(?:ed with)? (?:code|status)|\b0 (?:errors?|fail\w+)|\b(?:errors?|fail\w+)\W+0\b|\bwarn(?:ing)?\b"
+    r"|exit(?:ed with)? (?:code|status)|\b0 (?:errors?|fail\w+)|\b(?:errors?|fail\w+)\W+0\b"
+    r"|\bwarn(?:ing)?\b"
     r"|^(?:cache|compil\w+|non-cache\w*) .* \d+$|^info |--[\w-]*(?:error|fail)|[✓✔]|\.\.\. ok$"
 )
 
@@ -124,16 +125,16 @@ def _likeliest_line(build: Build, guess_freely: bool) -> int | None:
         return next(iter(marked + matching(_ERROR_WORD, tail) + loose[-1:]), None)
     flagged = [at for at in loose if build.lines[at].flagged]
     for found in (
-        lambda: matching(_FAILURE_MARK, output[-20_000:]),
-        lambda: flagged,
-        lambda: [at for at in matching(r"\w", tail[-12:]) if at in loose],
-        lambda: matching(_ERROR_WORD, tail),
-        lambda: matching(_TROUBLE_WORD, tail[-12:]),
-        lambda: matching(_ERROR_WORD, output[-2000:]),
-        lambda: matching(r"\b[Ff]ailed[.!]?$", output[-200:]),
+        matching(_FAILURE_MARK, output[-20_000:]),
+        flagged,
+        [at for at in matching(r"\w", tail[-12:]) if at in loose],
+        matching(_ERROR_WORD, tail),
+        matching(_TROUBLE_WORD, tail[-12:]),
+        matching(_ERROR_WORD, output[-2000:]),
+        matching(r"\b[Ff]ailed[.!]?$", output[-200:]),
     ):
-        if lines := found():
-            return lines[0]
+        if found:
+            return found[0]
     last = matching(r"\w", tail)
     if not last or not (build.steps or any(r.text.startswith("+") for r in build.relays)):
         return None

@@ -11,12 +11,16 @@ from buildmedic.logs.readers import Message
 _PROBE_FILE = (
     r"(?i)(?:^|[/\\ ])(?:conftest|_configtest|cmTC_|CheckIncludeFile|CheckSymbolExists|testfile\.c"
     r"|flagcheck|(?:check|probe|have|test)_?\w{0,30}\.(?:c|cc|cpp|o)\b(?=.*(?:tmp|temp))"
-    r"|(?:tmp|temp)[/\\](?!pip-|\.tmp|build|cc\w{6}\.)[\w-]*(?:tmp|test|check|probe|_\w{8})[\w-]*[/\\.]\S*[co]p*\b)"
+    r"|(?:tmp|temp)[/\\](?!pip-|\.tmp|build|cc\w{6}\.)[\w-]*(?:tmp|test|check|probe"
+    r"|_\w{8})[\w-]*[/\\.]\S*[co]p*\b)"
 )
 _RETRY = (
     r"(?i)\bretry(?:ing)?\b|\btrying again\b|\battempt \d+ (?:of \d+ )?failed|\bback(?:ing)? off\b"
 )
-_GIVING_UP = r"(?i)giving up|max(?:imum)? retries|(?:and|then|please|to) retry|after \d+ (?:retries|attempts)|--retry"
+_GIVING_UP = (
+    r"(?i)giving up|max(?:imum)? retries|(?:and|then|please|to) retry|after \d+ (?:retries"
+    r"|attempts)|--retry"
+)
 
 
 class Survived(NamedTuple):

@@ -149,7 +149,8 @@ def _harmless_decisions(build: Build) -> list[str]:
     counts = Counter(hit.harmless for hit in build.hits if hit.harmless)
     first = {hit.harmless: hit.line for hit in reversed(build.hits)}
     return [
-        f"Line {build.number(first[reason])}{f' (and {count - 1:,} more)' * (count > 1)} is harmless: {reason}."
+        f"Line {build.number(first[reason])}{f' (and {count - 1:,} more)' * (count > 1)} "
+        f"is harmless: {reason}."
         for reason, count in list(counts.items())[:_MOST_DECISIONS]
     ]
 
@@ -164,7 +165,8 @@ def _gaps(build: Build, roots: list[Root]) -> list[str]:
         noun = "targets" if build.facts.get("builder") == "bazel" or cut else "tests"
         gaps.append(
             f"{where}only {visible} of {tests.failed_in_all} failed {noun} are visible"
-            f" ({tests.total:,} ran). {cut or 'The log is incomplete'}; get the whole log for the rest."
+            f" ({tests.total:,} ran). {cut or 'The log is incomplete'}; get the whole log for the"
+            " rest."
         )
     elif cut and roots and roots[0].at_most == "possible":
         gaps.append(f"{where}{cut}; the cause may be in that part.")

@@ -17,7 +17,10 @@ def read(lines: Lines) -> Iterator[Message]:
 
 
 def _cmake(lines: Lines) -> Iterator[Message]:
-    head = r"^CMake Error(?: (?:at|in) (?P<file>.+?)(?::(?P<line>\d+))?(?: \(\w+\))?)?:(?: (?P<text>.+))?$"
+    head = (
+        r"^CMake Error(?: (?:at|in) (?P<file>.+?)(?::(?P<line>\d+))?(?: \(\w+\))?)?:(?: "
+        r"(?P<text>.+))?$"
+    )
     for index, found in lines.search(head, "CMake Error"):
         place = location_of(found.groupdict())
         if found["text"]:

@@ -135,7 +135,8 @@ ERRORS = (
         "compile",
         "",
         ("error",),
-        rf"(?:<command[- ]line>|{_FOLDER}(?P<tool>gcc|[gc]\+\+|cc|clang\+*|gfortran|cc1\w*|f951|lto1"
+        rf"(?:<command[- ]line>|{_FOLDER}(?P<tool>gcc|[gc]\+\+|cc|clang\+*|gfortran|cc1\w*|f951"
+        r"|lto1"
         r"|as|hipcc|icx|icpx|collect2)(?:-[\d.]+)?(?:\.exe)?): (?:(?:fatal|internal compiler) )?"
         r"error:? (?P<text>.+)",
     ),
@@ -143,7 +144,8 @@ ERRORS = (
         "compile",
         "cython",
         (".pyx:", ".pxd:", ".pxi:"),
-        r"(?P<file>\S{1,400}\.(?:pyx|pxd|pxi)):(?P<line>\d+):(?P<column>\d+): (?!warning)(?P<text>.+)",
+        r"(?P<file>\S{1,400}\.(?:pyx|pxd"
+        r"|pxi)):(?P<line>\d+):(?P<column>\d+): (?!warning)(?P<text>.+)",
     ),
     Shape(
         "build",
@@ -164,7 +166,8 @@ ERRORS = (
         "build",
         "bazel",
         ("ERROR: ",),
-        r"ERROR: (?:(?P<file>\S*(?:BUILD|WORKSPACE|\.bzl|\.bazel)\w*):(?P<line>\d+):\d+: (?!Traceback)"
+        r"ERROR: (?:(?P<file>\S*(?:BUILD|WORKSPACE|\.bzl"
+        r"|\.bazel)\w*):(?P<line>\d+):\d+: (?!Traceback)"
         r"|(?=no such (?:package|target)|Skipping '|error loading package|An error occurred during"
         r" the fetch|Unrecognized option))(?P<text>.+)",
     ),
@@ -203,7 +206,8 @@ LOOSE_ERRORS = (
         "loose",
         "sh",
         tuple(f": {text}" for text in (*_SHELL_ERRORS, "Command not found", "syntax error")),
-        rf"[^\s:]+: (?!warning).{{0,400}}?(?:{'|'.join(_SHELL_ERRORS)}|Command not found|syntax error.*)\.?$",
+        rf"[^\s:]+: (?!warning).{{0,400}}?(?:{'|'.join(_SHELL_ERRORS)}|Command not found"
+        r"|syntax error.*)\.?$",
     ),
     Shape(
         "loose", "sh", ("is not recognized as",), r".{0,200} is not recognized as (?:an|the name)"

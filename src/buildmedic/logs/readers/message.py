@@ -33,7 +33,7 @@ class Shape(NamedTuple):
     tool: str
     literals: tuple[str, ...]
     pattern: str
-    """Matched at the start of a plain line. It may have groups tool, file, line, column and text."""
+    """Matched at a plain line's start. It may have groups tool, file, line, column and text."""
 
 
 def read_shapes(lines: Lines, shapes: Iterable[Shape], found: dict[int, Message]) -> None:

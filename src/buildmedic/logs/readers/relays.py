@@ -55,7 +55,8 @@ RELAYS = (
     _relay(
         "ninja",
         r"ninja: build stopped: (?!interrupted)|ninja: error: rebuilding"
-        r"|FAILED: (?!Build did|@*[\w.~+-]*//)(?:\[code=-?\d+\] )?[^\s:]+(?::[/\\]\S+)?(?: \S*[./]\S+)*$",
+        r"|FAILED: (?!Build did|@*[\w.~+-]*//)(?:\[code=-?\d+\] )?[^\s:]+(?::[/\\]\S+)?(?:"
+        r" \S*[./]\S+)*$",
         "ninja: build stopped",
         "FAILED: ",
         "ninja: error: rebuilding",
@@ -74,7 +75,8 @@ RELAYS = (
     ),
     _relay(
         "msbuild",
-        r".{0,400}error MSB(?:3721|3073|6006|8066)|Build FAILED\.|Done Building Project .* -- FAILED",
+        r".{0,400}error MSB(?:3721|3073|6006|8066)|Build FAILED\."
+        r"|Done Building Project .* -- FAILED",
         "error MSB",
         "Build FAILED.",
         "-- FAILED",
@@ -83,7 +85,8 @@ RELAYS = (
         "bazel",
         r"(?:FAILED|ERROR): Build did NOT complete|Target \S+ failed to build"
         r"|ERROR: .{0,900} failed:? (?:\((?:Exit|Killed|Seg|Abort|Illegal)|due to action)"
-        r"|ERROR: (?:Analysis of target|command succeeded, but|Build failed\. Not|Couldn't start the)"
+        r"|ERROR: (?:Analysis of target|command succeeded, but|Build failed\. Not"
+        r"|Couldn't start the)"
         r"|ERROR: \S+ (?:Middleman|Linking|Compiling) .* failed: \d+ input file"
         r"|INFO: Build completed, \d+ tests? FAILED|FAIL(?:ED)?: @*[\w.~+-]*//.*\(Summary\)",
         "Build did NOT complete",
@@ -125,7 +128,8 @@ RELAYS = (
     ),
     _relay(
         "",
-        r"[\w.]*(?:CalledProcessError|ChildFailedError|CommandExecutionException|BuildScriptException)"
+        r"[\w.]*(?:CalledProcessError|ChildFailedError|CommandExecutionException"
+        r"|BuildScriptException)"
         r"|[\w.]+Error: Command .* returned non-zero|\++ exit [1-9]\d*$|Got exit code [1-9]"
         r"|SystemExit: \d|\S+ exited with code [1-9]|.{0,200}exits with return code = -?[1-9]",
         "CalledProcessError",
@@ -215,10 +219,12 @@ RELAYS = (
     _relay(
         "ci",
         r"(?:Error: |ERROR: )?(?:Process completed with exit code|Job failed: (?:command terminated"
-        r" with )?exit (?:code|status)) -?[1-9]|The command \".*\" (?:failed and )?exited with [1-9]"
+        r" with )?exit (?:code|status)) -?[1-9]"
+        r"|The command \".*\" (?:failed and )?exited with [1-9]"
         r"|Done\. Your build exited with [1-9]|(?:Error: )?The process '.*' failed with exit code"
         r"|(?:Bash|Cmd\.exe|PowerShell) exited with code|Exited with code exit status"
-        r"|.{0,60}(?:[Ss]cript|[Cc]ommand|pull) (?:exited|failed) with (?:exit )?code [1-9]\d*(?:\.|$)",
+        r"|.{0,60}(?:[Ss]cript|[Cc]ommand|pull) (?:exited"
+        r"|failed) with (?:exit )?code [1-9]\d*(?:\.|$)",
         "Process completed with exit code",
         "ERROR: Job failed",
         " exited with ",

@@ -14,7 +14,8 @@ _FRAMES = (
     r"File (?P<file>\S+):(?P<line>\d+)(?:, in |$)",
 )
 _USUAL_NAME = (
-    r"(?:\| )?(?:[a-zA-Z_][\w<>]*\.)*(?:\w*(?:Error|Exception|Exit|Interrupt|Warning|NotFound|Failed"
+    r"(?:\| )?(?:[a-zA-Z_][\w<>]*\.)*(?:\w*(?:Error|Exception|Exit|Interrupt|Warning|NotFound"
+    r"|Failed"
     r"|Failure|Unavailable|Expired|Conflict)\w*|error|timeout)(?::|$)"
 )
 _ANY_NAME = r"(?:[a-zA-Z_][\w<>]*\.)*[A-Z]\w+(?:: .*)?$|(?:\w+\.)+\w+: "
@@ -29,13 +30,14 @@ _CHAINS: dict[str, Literal["cause", "handling", "ignored"]] = {
 # What ends the text of an exception that has several lines.
 _AFTERWARDS = (
     r"\[end of output\]|-{10}|={10}|_{5}|[$+] |error: |ERROR|note: |hint: |\S*make\S*: |ninja: |× "
-    r"|Traceback |During handling|The above exception|Exception ignored|\[\d|FAIL|TASK \[|std\w+: |```"
+    r"|Traceback |During handling|The above exception|Exception ignored|\[\d|FAIL|TASK \[|std\w+: "
+    r"|```"
 )
 _LONGEST_TRACEBACK, _LONGEST_TEXT = 1500, 25
 
 
 def read(lines: Lines) -> Iterator[Message]:
-    """A traceback whose header was cut off, or a syntax error, which has none, starts at a frame."""
+    """A syntax error has no header, and a paste may lack it, so a frame also starts one."""
     done = -1
     for start in lines.find(HEADER, 'File "'):
         text = lines.plain[start]

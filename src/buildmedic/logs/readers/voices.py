@@ -14,14 +14,18 @@ _QUOTATION = (
     r"|(?:print|printf|echo|warnings\.warn|log\w*\.\w+)\b[ (]['\"f]|(?:full )?command: \S*python"
     r"|\"[^\"]*(?: \"|\",)$|\d+ \|? ?(?:raise|except|if|print)\b|except \w"
 )
-_WARNING = r".{0,400}?(?:\b[Ww]arning\b[ #\w-]{0,12}:|\wWarning: |WARN(?:ING)?\b|DEPRECATION)|hint: |W\d{4} |CMake \w* ?Warning"
+_WARNING = (
+    r".{0,400}?(?:\b[Ww]arning\b[ #\w-]{0,12}:|\wWarning: |WARN(?:ING)?\b|DEPRECATION)|hint: "
+    r"|W\d{4} |CMake \w* ?Warning"
+)
 _REMARK = (
     r"-- |checking |Checking (?:for|if|whether) |(?:Run|Build)-time dependency |Has header "
     r"|(?:Dependency|Program|Library|Header) .*(?:found|NO)|Compiler for |.{0,400}[\d)]: note: "
     r"|(?:copying|creating|adding|byte-compiling) \S|INFO: (?:Reading|Found appl)"
 )
 _PROSE = (
-    r"(?:^|[ (])(?:I(?! cannot find)|I'm|I've|I'd|[Mm]y|Hi|Hello|[Tt]hanks?|[Aa]nyone)[ ,!](?=.*[a-z]{2} [a-z]+)"
+    r"(?:^|[ (])(?:I(?! cannot find)|I'm|I've|I'd|[Mm]y|Hi|Hello|[Tt]hanks?"
+    r"|[Aa]nyone)[ ,!](?=.*[a-z]{2} [a-z]+)"
     r"|^[-*] \[[ xX]\] |^#{1,4} \w"
 )
 _ERROR_FIRST = r".{0,400}?(?:[Ee]rror|ERROR|fatal|Exception)\b[ #\w\[\]-]{0,12}:"

@@ -31,7 +31,8 @@ CERTAIN = "|".join(
         r"TASK \[|PLAY (?:RECAP|\[)|(?:ok|changed|skipping): \[|\.\.\.ignoring",
         r"(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day \d\d \w+ \d{4}|std(?:out|err)(?:_lines)?: ",
         r"Build step '|Finished: [A-Z]+|\[\.\.\.truncated |Build failed in Jenkins",
-        r"@{0,2}[\w.~+-]*//[\w./+-]*:\S+ +(?:\(cached\) )?(?:PASSED|FAILED|FLAKY|TIMEOUT|NO STATUS)",
+        r"@{0,2}[\w.~+-]*//[\w./+-]*:\S+ +(?:\(cached\) )?(?:PASSED|FAILED|FLAKY|TIMEOUT"
+        r"|NO STATUS)",
         r"Stats over \d|Executed \d+ out of|Target //|Loading:|Analyzing: |Server terminated",
         r"Starting local Bazel|There were tests whose|Use --(?:verbose_failures|sandbox_debug)",
         r"(?:\d+/\d+ )?Test +#\d+: |Start +\d+: |\d+% tests passed|The following tests FAILED",
@@ -46,6 +47,7 @@ USUAL = "|".join(
     [
         rf"(?:{_PATH}[/-])?(?:gcc|[gc]\+\+|cc|clang\+*|nvcc|gfortran|ar|rm|cd|cmake|make) ",
         r"(?:copying|creating|writing|reading|adding|Downloading|Processing|Using) ",
-        r"[$+] |```|[-=*_]{3}|\d+ \||E  |: && |[\w.-]+: (?:error|warning|fatal)|##\[|section_|error ",
+        r"[$+] |```|[-=*_]{3}|\d+ \||E  |: && |[\w.-]+: (?:error|warning|fatal)|##\[|section_"
+        r"|error ",
     ]
 )

@@ -53,7 +53,9 @@ def _unfolded(lines: list[Line]) -> list[Line]:
     pairs = [index for index in pairs if not _is_ruled(lines[index].text)]
     sure = [index for index in pairs if len(lines[index].text) > width - 12]
     # A build log of some length with no line past a mail's width has been wrapped.
-    like_mail = 70 <= width <= 80 and sum(not line.column for line in lines) >= 8 and bool(sure)
+    like_mail = (
+        70 <= width <= 80 and sum(" " in line.text.strip() for line in lines) >= 8 and bool(sure)
+    )
     # Tools print many lines of one kind and length; a wrapper breaks in mid-sentence.
     sure = [i for i in sure if lines[i].text.split()[0] != lines[i + 1].text.split()[0]]
     sure = [i for i in sure if not re.match(r"[A-Z][a-z]+ |[\w.]+: |##", lines[i + 1].text)]

@@ -52,10 +52,10 @@ def decode(lines: list[Line]) -> list[Line]:
         text = line.text
         if index < resume:
             continue
-        if ("std" in text or "msg: " in text) and (found := re.search(_YAML_STRING, text[:120])):
-            if re.fullmatch(f"(?:{PREFIX})?", text[: found.start()]):
-                resume = _yaml_string(lines, index, found, result)
-                continue
+        found = re.search(_YAML_STRING, text[:120]) if "std" in text or "msg: " in text else None
+        if found and re.fullmatch(f"(?:{PREFIX})?", text[: found.start()]):
+            resume = _yaml_string(lines, index, found, result)
+            continue
         start = _json_start(text, in_array) if '"' in text else None
         if start is None:
             in_array = text.strip() == "[" or (in_array and not text.strip())
