@@ -29,6 +29,13 @@ def test_refuses_the_code_that_the_real_linker_refuses(tmp_path, architecture, f
             assert (("text-relocations", "warning") in problems(report)) == patched, name
 
 
+@pytest.mark.parametrize("architecture", COMPILERS)
+def test_a_program_may_fix_its_thread_local_offsets(tmp_path, architecture):
+    bench = Workbench(tmp_path, COMPILERS[architecture])
+    bench.object("main.o", "__thread int t; int main(void) { return t; }", "-fPIE")
+    assert bench.checked_link(f"{bench.compiler} -pie main.o").findings == ()
+
+
 @on_x86_64
 def test_names_every_non_pic_member_that_is_linked_and_no_other(bench):
     bench.object(

@@ -75,6 +75,13 @@ def test_near_the_limit_is_a_warning_with_the_headroom(bench):
 
 
 @on_x86_64
+def test_a_large_link_by_mold_is_left_open(bench):
+    report = bench.link(gpu_library(bench, {80: 240}) + " -fuse-ld=mold")
+    assert (report.verdict, report.findings) == ("unknown", ())
+    assert "not modelled for mold" in report.gaps[0]
+
+
+@on_x86_64
 def test_members_that_are_never_pulled_take_no_space(bench):
     line = gpu_library(bench, {80: 300})
     bench.run("ar rcsT libk.a " + " ".join(line.split("ops.o")[1].split()))

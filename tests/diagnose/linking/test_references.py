@@ -3,6 +3,7 @@
 import pytest
 
 from support.binaries import PYTHON_INCLUDE, problems, said
+from support.tools import need
 
 USER = "int f(int); int main(void) { return f(1); }"
 F = "int f(int x) { return x; }"
@@ -82,6 +83,22 @@ def test_system_library_left_off(bench, code, flag):
     bench.cxx("main.o", code)
     assert only(bench.checked_link("gcc main.o"), "undefined-reference").fixes[0].command == flag
     assert bench.checked_link(f"gcc main.o {flag}").verdict == "passed"
+
+
+def test_cuda_runtime_left_off(bench):
+    need("nvcc")
+    bench.object("main.o", "int cudaFree(void *); int main(void) { return cudaFree(0); }")
+    finding = only(bench.checked_link("gcc main.o"), "undefined-reference")
+    assert "libcudart.so" in finding.summary
+    assert bench.checked_link(f"gcc main.o {finding.fixes[0].command}").verdict == "passed"
+
+
+def test_a_static_link_is_pointed_at_a_static_library(user):
+    user.library("deps/libf.so", F), user.archive("deps/libf.a", {"m.o": F})
+    assert (
+        only(user.checked_link("gcc -static main.o"), "undefined-reference").fixes[0].command
+        == "deps/libf.a"
+    )
 
 
 @pytest.mark.parametrize("theirs", [0, 1])

@@ -71,6 +71,8 @@ def read_command(command: Command, env: Mapping[str, str]) -> LinkLine:
         command, arguments=tuple(expand_response_files(command.arguments, command.cwd))
     )
     line = LinkLine(command.cwd, driver=os.path.basename(command.program))
+    nvcc = command.program if command.family == "nvcc" else "nvcc"
+    line.cuda_folders = cuda_folders(locate(nvcc, command.cwd, env), env)
     if command.family == "ld":
         _read_linker(command, env, line)
     elif command.family == "nvcc":
@@ -246,10 +248,9 @@ def _host_command(command: Command, env: Mapping[str, str], line: LinkLine) -> C
                 flags.append(option)
             case _ if option.startswith(("-Wl,", "-f", "-pthread")):  # forwarded when unknown
                 flags.append(f"{option}={value}" if value else option)
-    folders = cuda_folders(locate(command.program, command.cwd, env), env)
     runtime = {"static": ["-lcudart_static"], "shared": ["-lcudart"]}.get(cudart, [])
-    if folders:
-        inputs += [*(f"-L{folder}" for folder in folders), "-lcudadevrt", *runtime]
+    if line.cuda_folders:
+        inputs += [*(f"-L{folder}" for folder in line.cuda_folders), "-lcudadevrt", *runtime]
         inputs += ["-lrt", "-lpthread", "-ldl"]
     else:
         line.unmodelled.append("the CUDA runtime libraries that nvcc adds were not found")

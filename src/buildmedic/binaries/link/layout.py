@@ -23,11 +23,11 @@ _SHF_X86_64_LARGE = 0x10000000
 _RELRO = (".data.rel.ro", ".init_array", ".fini_array", ".preinit_array", ".ctors", ".dtors")
 _UNWIND = {".eh_frame": "unwind", ".gcc_except_table": "handlers"}
 
-_ORDERS: dict[Linker, str] = {
+# Kinds joined by a bar stay in the order that they first appear.
+ORDERS: dict[Linker, str] = {
     "bfd": "code rodata constants unwind handlers relro got data bss large",
     "gold": "code rodata constants unwind handlers relro got data bss large",
     "lld": "rodata|constants|handlers unwind code relro got data bss|large",
-    "mold": "unwind|handlers|rodata|constants code relro got data bss|large",
 }
 
 
@@ -35,7 +35,7 @@ _ORDERS: dict[Linker, str] = {
 class OutputSection:
     name: str
     kind: str
-    """One of the words in `_ORDERS`."""
+    """One of the words in `ORDERS`."""
     size: int = 0
     shrinkable: int = 0
     """Bytes that the linker may fold away: repeated strings, unwind data of dropped functions."""
@@ -61,15 +61,11 @@ class Layout:
         self, linker: Linker, last: Collection[str], sizes: Mapping[str, int] | None = None
     ) -> dict[str, int]:
         """The start of each output section, with `last` behind the rest, and other sizes."""
-        tiers = _ORDERS[linker].split()
+        tiers = ORDERS[linker].split()
         rank = {kind: n for n, tier in enumerate(tiers) for kind in tier.split("|")}
 
-        def order(section: OutputSection) -> tuple[bool, int, str]:
-            by_name = section.name if linker == "mold" else ""
-            return section.name in last, rank[section.kind], by_name
-
         starts, address = {}, 0
-        for section in sorted(self.sections.values(), key=order):
+        for section in sorted(self.sections.values(), key=lambda s: (s.name in last, rank[s.kind])):
             starts[section.name] = address
             address += (sizes or {}).get(section.name, section.size)
         return starts

@@ -72,6 +72,8 @@ class LinkLine:
     sysroot: str = ""
     run_folders: list[str] = field(default_factory=list)
     """Where the libraries that other shared libraries need are sought."""
+    cuda_folders: list[str] = field(default_factory=list)
+    """Those of this machine's toolkit, whether or not the line searches them."""
     entry: str = "_start"
     wanted: list[str] = field(default_factory=list)
     required: list[str] = field(default_factory=list)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -25,6 +25,7 @@ _RUNTIMES = ("m", "stdc++", "pthread", "dl", "rt", "util", "atomic", "gomp", "gf
 # Sanitizers define half of libc again, to watch it.
 _INTERPOSERS = re.compile(r"lib(?:[almt]|hwa|ub)san\b|libc_malloc_debug")
 _SANITIZER_SYMBOL = re.compile(r"__(?:[almt]|hwa|ub)san_")
+_CUDA_SYMBOL = re.compile(r"(?:__)?(?:cu(?:da|blas|fft|rand|sparse|solver|[A-Z])|nv[a-zJ]{2})")
 _LIBRARY = re.compile(r"lib(.+)\.(?:so|a)")
 _DEEPEST_FOLDER = 3
 _MOST_FOLDERS = 200
@@ -38,18 +39,23 @@ class Neighbour:
     arguments: tuple[str, ...]
     """What to add to the line."""
     symbols: tuple[str, ...]
-    system: bool
 
 
-def find_neighbours(resolution: Resolution, names: Collection[str]) -> list[Neighbour]:
-    """The nearest file for each name; the project's own come before the system's."""
+def find_neighbours(
+    resolution: Resolution, names: Collection[str], *, objects: bool
+) -> list[Neighbour]:
+    """The nearest library, or object, that defines each name."""
     line, missing, found = resolution.line, set(names), []
     searched = {os.path.realpath(line.path(f)) for f in (*line.folders, *line.system_folders)}
     seen = {os.path.realpath(line.path(line.output))}
     seen.update(os.path.realpath(owner.extent.path) for owner in resolution.objects)
     seen.update(os.path.realpath(lib.path) for lib in resolution.libraries)
     sanitized = any(map(_SANITIZER_SYMBOL.match, missing))
-    for name, system in islice(_candidates(resolution), _MOST_FILES):
+    if objects:
+        candidates = _files_in(resolution, _project_folders(resolution), r".+\.o")
+    else:
+        candidates = _libraries(resolution, names)
+    for name in islice(candidates, _MOST_FILES):
         if not missing:
             break
         path, file = os.path.realpath(line.path(name)), os.path.basename(name)
@@ -61,7 +67,7 @@ def find_neighbours(resolution: Resolution, names: Collection[str]) -> list[Neig
             library = _LIBRARY.fullmatch(file)
             on_path = os.path.realpath(line.path(os.path.dirname(name))) in searched
             arguments = (f"-l{library[1]}",) if library and on_path else (name,)
-            found.append(Neighbour(name, arguments, tuple(sorted(defined)), system))
+            found.append(Neighbour(name, arguments, tuple(sorted(defined))))
     return found
 
 
@@ -77,31 +83,36 @@ def similar_files(resolution: Resolution, library: str) -> list[str]:
         for other in ("lib", "lib64", os.path.join(os.path.basename(folder), "stubs"))
     ]
     folders = dict.fromkeys((*_project_folders(resolution), *siblings, *line.system_folders))
-    files = (
-        os.path.join(f, n) for f in folders for n in _listing(line.path(f)) if wanted.fullmatch(n)
-    )
-    return [
-        os.path.normpath(file)
-        for file in files
-        if architecture_of(line.path(file)) == resolution.architecture
-    ]
+    files = _files_in(resolution, folders, wanted)
+    return [f for f in files if architecture_of(line.path(f)) in (None, resolution.architecture)]
 
 
-def _candidates(resolution: Resolution) -> Iterator[tuple[str, bool]]:
+def _libraries(resolution: Resolution, names: Collection[str]) -> Iterator[str]:
     line = resolution.line
-    system = [(f, name) for f in line.system_folders for name in _listing(line.path(f))]
+    static = any(lib.operand.implicit and lib.operand.static for lib in resolution.archives)
+    static = static and not resolution.shared
+    suffix = ".a" if static else ".so"
+    system = list(_files_in(resolution, line.system_folders, r"lib.+\.a" if static else _LIBRARY))
     for runtime in _RUNTIMES:
-        yield from ((os.path.join(f, n), True) for f, n in system if n == f"lib{runtime}.so")
+        yield from (f for f in system if os.path.basename(f) == f"lib{runtime}{suffix}")
     folders = _project_folders(resolution)
-    for pattern in (r"lib.+\.so(?:\.[0-9.]+)?", r".+\.a", r".+\.o"):
-        for folder in folders:
-            for name in filter(re.compile(pattern).fullmatch, _listing(line.path(folder))):
-                yield os.path.normpath(os.path.join(folder, name)), False
-    shared = {name.removesuffix(".so") for _, name in system if name.endswith(".so")}
+    if any(map(_CUDA_SYMBOL.match, names)):
+        folders += reversed(line.cuda_folders)  # the stubs last
+    if not static:
+        yield from _files_in(resolution, folders, r"lib.+\.so(?:\.[0-9.]+)?")
+    yield from _files_in(resolution, folders, r".+\.a")
+    shared = {file.removesuffix(".so") for file in system if file.endswith(".so")}
+    system = [file for file in system if file.removesuffix(".a") not in shared]
     # Shortest first: libssl is a likelier home for a symbol than libssl-with-extras.
-    for folder, name in sorted(system, key=lambda file: (file[1].endswith(".a"), len(file[1]))):
-        if _LIBRARY.fullmatch(name) and name.removesuffix(".a") not in shared:
-            yield os.path.join(folder, name), True
+    yield from sorted(system, key=lambda f: (f.endswith(".a"), len(os.path.basename(f))))
+
+
+def _files_in(
+    resolution: Resolution, folders: Iterable[str], pattern: str | re.Pattern[str]
+) -> Iterator[str]:
+    for folder in folders:
+        for name in filter(re.compile(pattern).fullmatch, _listing(resolution.line.path(folder))):
+            yield os.path.normpath(os.path.join(folder, name))
 
 
 def _project_folders(resolution: Resolution) -> list[str]:

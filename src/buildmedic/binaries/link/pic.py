@@ -6,11 +6,15 @@ has, and -fPIE is the default of most distributions' compilers.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 from buildmedic.binaries.architectures import EM_386, EM_AARCH64, EM_ARM, EM_PPC64, EM_X86_64
 from buildmedic.binaries.elf import SHF_WRITE
 from buildmedic.binaries.elf_symbols import STB_LOCAL, STT_SECTION, Symbol, symbol_label
 from buildmedic.binaries.link.inputs import ObjectTables
+
+# mislinked: the link succeeds, and the library then uses the program's thread-local variables.
+Outcome = Literal["refused", "text relocation", "mislinked"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,8 +27,8 @@ class PicRules:
     """Refused in shared libraries: thread-local offsets that only a program can fix."""
     patched: frozenset[int] = frozenset()
     """Left to the loader, which must then write to code: a text relocation."""
-    bfd_takes_tls: bool = False
-    """GNU ld 2.40 lets `local_tls` through, and the library then uses the program's variables."""
+    tls_with_bfd: Outcome = "refused"
+    """What GNU ld 2.40 makes of `local_tls`, if it lets it through."""
 
 
 PIC_RULES = {
@@ -38,12 +42,16 @@ PIC_RULES = {
         frozenset({260, 261, 262, 273, 274, 275, 276}),
         frozenset(range(544, 560)),
         frozenset({257}),
-        bfd_takes_tls=True,
+        tls_with_bfd="mislinked",
     ),
     # R_ARM_MOVW_ABS_NC, MOVT_ABS and their Thumb forms; REL32; TLS_LE32; ABS32
     EM_ARM: PicRules(frozenset({43, 44, 47, 48}), frozenset({3}), frozenset({108}), frozenset({2})),
-    # R_PPC64_ADDR32, ADDR16_*, ADDR64, TPREL16_*. Code reaches data through the TOC either way.
-    EM_PPC64: PicRules(patched=frozenset({1, 3, 4, 5, 6, 38, 69, 70, 71, 72})),
+    # R_PPC64_TPREL16_*; ADDR32, ADDR16_*, ADDR64. Code reaches data through the TOC either way.
+    EM_PPC64: PicRules(
+        local_tls=frozenset({69, 70, 71, 72}),
+        patched=frozenset({1, 3, 4, 5, 6, 38}),
+        tls_with_bfd="text relocation",
+    ),
     # R_386_32
     EM_386: PicRules(patched=frozenset({1})),
 }

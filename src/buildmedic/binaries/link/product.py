@@ -5,13 +5,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 from buildmedic.binaries.elf import SHT_NOTE, Section
 from buildmedic.binaries.elf_relocations import Relocation, relocation_name
 from buildmedic.binaries.elf_symbols import ABSOLUTE, STB_LOCAL, STT_FUNC, Symbol
 from buildmedic.binaries.link.inputs import LinkObject, ObjectTables
-from buildmedic.binaries.link.pic import PIC_RULES, PicRules
+from buildmedic.binaries.link.pic import PIC_RULES, Outcome, PicRules
 from buildmedic.binaries.link.provided import made_by_linker
 from buildmedic.binaries.link.resolution import Resolution
 from buildmedic.binaries.link.scripts import VersionScript
@@ -20,8 +19,6 @@ from buildmedic.binaries.link.words import read_text
 
 Place = tuple[LinkObject, int]
 """One section of one object."""
-
-Outcome = Literal["refused", "text relocation", "mislinked"]
 
 _SHF_GNU_RETAIN = 0x200000
 _ALWAYS_KEPT = re.compile(r"\.(?:init|fini|(?:preinit|init|fini)_array|ctors|dtors|jcr)(?:\.|$)")
@@ -98,7 +95,7 @@ class Product:
         if definition and definition.section == ABSOLUTE and not replaceable:
             return None
         if shared and kind in rules.local_tls:
-            return "mislinked" if rules.bfd_takes_tls and self.line.linker == "bfd" else "refused"
+            return rules.tls_with_bfd if self.line.linker == "bfd" else "refused"
         if kind in rules.absolute:
             return "refused"
         if kind in rules.direct and replaceable:

@@ -11,7 +11,7 @@ from typing import Literal
 from buildmedic.binaries.architectures import EM_AARCH64, EM_PPC64, EM_X86_64
 from buildmedic.binaries.elf_symbols import COMMON, STB_LOCAL, Symbol
 from buildmedic.binaries.link.inputs import LinkObject
-from buildmedic.binaries.link.layout import GOT, Layout, OutputSection, lay_out
+from buildmedic.binaries.link.layout import GOT, ORDERS, Layout, OutputSection, lay_out
 from buildmedic.binaries.link.line import Linker
 from buildmedic.binaries.link.product import Product
 
@@ -113,7 +113,9 @@ class Reach:
 
 def is_modelled(product: Product) -> bool:
     architecture = product.resolution.architecture
-    return architecture is not None and architecture.bits == 64 and architecture.machine in _ROUTES
+    if architecture is None or product.line.linker not in ORDERS:
+        return False
+    return architecture.bits == 64 and architecture.machine in _ROUTES
 
 
 def loaded_size(product: Product) -> int:

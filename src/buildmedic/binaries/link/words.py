@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from buildmedic.binaries.extent import Extent
+from buildmedic.binaries.extent import BinaryError, Extent
 from buildmedic.model import InputError, UsageError
 
 Family = Literal["gcc", "clang", "nvcc", "ld"]
@@ -60,11 +60,15 @@ def split_words(text: str) -> list[str]:
 def read_text(path: str, name: str) -> str:
     extent = Extent.of_file(path, name)
     if extent.size > _TEXT_BYTES:
-        raise InputError(f"{name}: is too large for a list of arguments ({extent.size:,} bytes)")
+        raise BinaryError(name, f"is too large for arguments or a script ({extent.size:,} bytes)")
     data = extent.head(extent.size)
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    return os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
+        text = data.decode("utf-16", errors="replace")
+    else:
+        text = os.fsdecode(data.removeprefix(codecs.BOM_UTF8))
+    if "\0" in text:
+        raise BinaryError(name, "should be text, but holds binary data")
+    return text
 
 
 def find_link(words: Sequence[str], cwd: str) -> Command | None:

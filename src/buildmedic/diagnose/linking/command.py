@@ -100,7 +100,7 @@ def _examine(command: Command, env: Mapping[str, str]) -> Report:
         ]
     findings.sort(key=lambda finding: finding.severity != "error")
     verdict = verdict_of(findings)
-    near = any(finding.problem == "relocation-overflow" for finding in findings)
+    near = reach.in_doubt
     if verdict == "passed" and (near or not resolution.complete):
         verdict = "unknown"
     return Report(

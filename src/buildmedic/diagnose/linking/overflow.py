@@ -41,6 +41,8 @@ class RangeCheck:
     blocks: list[Block] = field(default_factory=list)
     gaps: list[str] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
+    in_doubt: bool = False
+    """The output is so large that it may not fit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,12 +65,14 @@ def check_range(product: Product) -> RangeCheck:
     if product.line.product == "relocatable" or not resolution.objects:
         return RangeCheck()
     if resolution.scripted_layout or "fixed-addresses" in product.line.switches:
-        return RangeCheck(
-            gaps=["Relocation range is not checked: the line places sections itself."]
-        )
+        gap = "Relocation range is not checked: the line places sections itself."
+        return RangeCheck(gaps=[gap], in_doubt=size > NEAR * LIMIT)
     if not is_modelled(product):
-        gap = f"Relocation range is not modelled for {resolution.architecture}."
-        return RangeCheck(gaps=[gap] if size > LIMIT / 4 else [])
+        gap = (
+            f"The output takes {size_text(size)}, and relocation range is not modelled for"
+            f" {product.line.linker} on {resolution.architecture}."
+        )
+        return RangeCheck(gaps=[gap], in_doubt=True) if size > NEAR * LIMIT else RangeCheck()
     stretch = (reach := measure_reach(product)).tightest() if size > NEAR * LIMIT else None
     if stretch is None:
         details = {"limit": LIMIT, "length": size, "headroom": max(LIMIT - size, 0)}
@@ -81,6 +85,7 @@ def check_range(product: Product) -> RangeCheck:
         details={"limit": limit, "length": stretch.length, "headroom": stretch.headroom},
     )
     if stretch.length > NEAR * limit:
+        check.in_doubt = True
         _explain(product, reach, stretch, check)
     return check
 
@@ -175,7 +180,7 @@ def _remedies(
         plain = sum(image.size for unit in gpu.units for image in unit if not image.compressed)
         saves = int(plain * (1 - _compression_ratio(gpu.uncompressed)))
         yield _Remedy("Compress the GPU code: give nvcc -Xfatbin -compress-all", saves, "roughly ")
-    if fatbins and line.linker in ("bfd", "lld"):  # gold and mold lack INSERT
+    if fatbins and line.linker in ("bfd", "lld"):  # gold lacks INSERT
         moves = " ".join(f"{name} : {{ *({name}) }}" for name in fatbins)
         script = shlex.quote(f"SECTIONS {{ {moves} }} INSERT AFTER .bss;")
         yield _Remedy(

@@ -7,6 +7,7 @@ import os
 import shlex
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from buildmedic.binaries.elf_symbols import STB_LOCAL, STT_FILE, read_symbols
 from buildmedic.binaries.extension import supplied_by_interpreter
@@ -116,8 +117,9 @@ class _Reasons:
             self._only_needed_indirectly,
             self._needed_library_not_found,
             self._misspelt,
+            partial(self._nearby, objects=False),
             self._not_visible,
-            self._nearby,
+            partial(self._nearby, objects=True),
             self._other_signature,
             self._unexplained,
         ):
@@ -224,8 +226,9 @@ class _Reasons:
         )
         return replace(finding, confidence="likely")
 
-    def _nearby(self) -> Iterator[Finding]:
-        for neighbour in find_neighbours(self.resolution, self.open.keys() - {"main"}):
+    def _nearby(self, *, objects: bool) -> Iterator[Finding]:
+        names = {name for name in self.open if name != "main" and not name.startswith(_DEVICE_LINK)}
+        for neighbour in find_neighbours(self.resolution, names, objects=objects):
             claimed = self._claim(neighbour.symbols)
             addition = shlex.join(neighbour.arguments)
             fix = Fix(f"Add {addition} to the end of the line", addition)
