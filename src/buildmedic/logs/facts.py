@@ -76,7 +76,7 @@ _SIGNS: dict[str, dict[str, tuple[str, ...]]] = {
     "isolated": {
         "yes": (
             "pip-build-env-", "/builds-v0/", "\\builds-v0\\", "Installing build dependencies",
-            "build-env-", "Creating isolated environment",
+            "build-env-", "Creating isolated environment", "Getting requirements to build",
         ),
     },
     "conda": {

@@ -72,10 +72,7 @@ def refine(
         return _with_gap(
             report, f"The log is from {report.facts['os']}, so this machine says nothing of it."
         )
-    lookups = (f for f in (*report.findings, *report.folded) if f.problem.startswith("pkg-config-"))
-    names = " ".join(dict.fromkeys(finding.values.get("name", "") for finding in lookups))
-    facts = {**report.facts, needs.PKG_CONFIG_FAILURES: names}
-    with contextlib.closing(Machine(cwd, env, python, facts)) as machine:
+    with contextlib.closing(Machine(cwd, env, python, report.facts)) as machine:
         if python is not None:
             assert machine.python  # A wrong --python is refused even if no finding needs it.
         examined = [
@@ -124,13 +121,20 @@ def _examine(finding: Finding, machine: Machine) -> Outcome | None:
         return probe(finding, machine)
     if finding.problem == "compiler-unusable":
         return _compiler_trial(finding, machine)
+    if finding.severity == "warning" and (cause := finding.values.get("cause")):
+        # What made the build skip an extension stands last in the evidence.
+        behind = replace(finding, problem=cause, severity="error", evidence=finding.evidence[-1:])
+        outcome = _examine(behind, machine)
+        return replace(outcome, summary="", problem="") if outcome else None
     kind, name = needs.stated_need(finding)
+    # Holding the build's own tools back is gentler than giving up its isolation.
+    if kind == "module" and any(
+        s.action == "constrain-build" for f in finding.fixes for s in f.steps
+    ):
+        return None
     # The project's own copy is the one that it was written for, whatever else is installed.
     vendorable = kind in ("", "header", "library", "cmake-package")
     if vendorable and (outcome := submodules.unfilled(finding, machine)):
-        return outcome
-    lacks_flags = kind == "header" or finding.problem == "undefined-reference"
-    if lacks_flags and (outcome := needs.failed_lookup(finding, machine)):
         return outcome
     if kind == "program" and name.rpartition("/")[2] == "nvcc":
         return cuda.toolkit_missing(finding, machine)

@@ -92,7 +92,8 @@ def disk_full(finding: Finding, machine: Machine) -> Outcome | None:
     if is_tight(build):
         fix = Fix(f"Free space on the disk that holds {machine.cwd}, or build on another one")
         return Outcome("narrowed", seen, f"The disk that holds {machine.cwd} is full", (fix,))
-    fix = other_scratch_fix(scratch, machine) if scratch.device != build.device else None
+    chosen = scratch.device != build.device or "TMPDIR" in machine.env
+    fix = other_scratch_fix(scratch, machine) if chosen else None
     return Outcome("noted", f"{seen}; a quota would not show here", fixes=(fix,) if fix else ())
 
 

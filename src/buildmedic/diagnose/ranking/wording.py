@@ -141,7 +141,8 @@ def folded(
 def because_of(suspect: Finding, cause: Finding) -> Finding:
     """A skipped extension, with the failed probe or compile that made the build skip it."""
     sure = cause.problem not in ("compile-error", "link-error", "build-error")
-    fixes = (*cause.fixes[:1], *suspect.fixes, *cause.fixes[1:]) if sure else suspect.fixes
+    first = [*cause.fixes[:1], *(fix for fix in cause.fixes[1:2] if fix.steps)]
+    fixes = (*first, *suspect.fixes, *cause.fixes[1:]) if sure else suspect.fixes
     shown = [evidence.text for evidence in suspect.evidence]
     return replace(
         suspect,
