@@ -83,7 +83,8 @@ class Workbench:
 
     def extension(self, name, module, extra="", flags=""):
         code = f"""
-            typedef struct PyObject PyObject; PyObject *PyModule_Create2(void *, int);
+            typedef struct PyObject PyObject;
+            PyObject *PyModule_Create2(void *, int) __asm__("PyModule_Create2");
             PyObject *PyInit_{module}(void) {{ return PyModule_Create2(0, 1013); }} {extra}"""
         return self.library(name, code, flags)
 

@@ -104,3 +104,14 @@ def test_a_huge_array_fails_only_when_something_lies_behind_it(bench):
         "-fPIC -mcmodel=medium",
     )
     assert bench.checked_link("gcc big.o main.o").findings == ()
+
+
+@pytest.mark.parametrize(("architecture", "limit"), [("aarch64", 4096), ("ppc64le", 2048)])
+def test_how_far_code_reaches_into_data(tmp_path, architecture, limit):
+    bench = Workbench(tmp_path, COMPILERS[architecture])
+    bench.object("ops.o", OPS)
+    for size, expected in ((limit * 3 // 4, []), (limit + 1, [("relocation-overflow", "error")])):
+        bench.object("big.o", f".bss\n.zero {size * MIB}", "-Wa,--noexecstack", ".s")
+        report = bench.checked_link(f"{bench.compiler} -shared big.o ops.o")
+        assert problems(report) == expected
+        assert report.details["range"]["limit"] == limit * MIB

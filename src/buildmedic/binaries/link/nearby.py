@@ -82,7 +82,9 @@ def similar_files(resolution: Resolution, library: str) -> list[str]:
         for folder in line.folders
         for other in ("lib", "lib64", os.path.join(os.path.basename(folder), "stubs"))
     ]
-    folders = dict.fromkeys((*_project_folders(resolution), *siblings, *line.system_folders))
+    folders = dict.fromkeys(
+        (*_project_folders(resolution), *siblings, *line.system_folders, *line.cuda_folders[::-1])
+    )
     files = _files_in(resolution, folders, wanted)
     return [f for f in files if architecture_of(line.path(f)) in (None, resolution.architecture)]
 

@@ -23,11 +23,6 @@ from buildmedic.model import Fields, InputError, Report, Table, UsageError, Verd
 
 _MOST_TARGETS = 20
 _PRODUCTS = {"shared": "shared library", "executable": "program", "relocatable": "object"}
-_HEADLINES: dict[Verdict, str] = {
-    "failed": "This link will fail.",
-    "passed": "This link will work.",
-    "unknown": "Nothing is wrong in the part of this link that could be checked.",
-}
 
 
 def link(
@@ -100,21 +95,28 @@ def _examine(command: Command, env: Mapping[str, str]) -> Report:
         ]
     findings.sort(key=lambda finding: finding.severity != "error")
     verdict = verdict_of(findings)
-    near = reach.in_doubt
-    if verdict == "passed" and (near or not resolution.complete):
+    if verdict == "passed" and (reach.in_doubt or not resolution.complete):
         verdict = "unknown"
     return Report(
         "link",
         verdict,
         tuple(findings),
         gaps=(*_gaps(resolution, undefined), *line.gaps, *reach.gaps),
-        headline="This link may or may not fit."
-        if near and verdict == "unknown"
-        else _HEADLINES[verdict],
+        headline=_headline(verdict, bool(findings), reach.in_doubt),
         decisions=tuple(_decisions(resolution)),
         blocks=(_summary(resolution, reach.headroom), *reach.blocks),
         details={**_details(product, undefined), "range": reach.details},
     )
+
+
+def _headline(verdict: Verdict, warned: bool, may_not_fit: bool) -> str:
+    if verdict == "failed":
+        return "This link will fail."
+    if may_not_fit:
+        return "This link may or may not fit."
+    if verdict == "unknown":
+        return "No error in the part of this link that could be checked."
+    return "This link will succeed" + (", but its output may not load." if warned else ".")
 
 
 def _gaps(resolution: Resolution, undefined: list[Undefined]) -> Iterator[str]:
