@@ -16,14 +16,22 @@ if TYPE_CHECKING:
     from buildmedic.diagnose.inspection import inspect as inspect
     from buildmedic.diagnose.linking import link as link
     from buildmedic.diagnose.problems import problems as problems
+    from buildmedic.history.adding import history_add as history_add
+    from buildmedic.history.recording import history_record as history_record
+    from buildmedic.history.showing import history_show as history_show
     from buildmedic.model.saved import load_report as load_report
+    from buildmedic.pipeline.command import build as build
     from buildmedic.repair.running import run as run
 
 __version__ = "0.1.0"
 
 _COMMANDS = {
+    "build": "buildmedic.pipeline.command",
     "explain": "buildmedic.diagnose.explain",
     "doctor": "buildmedic.diagnose.doctor",
+    "history_add": "buildmedic.history.adding",
+    "history_record": "buildmedic.history.recording",
+    "history_show": "buildmedic.history.showing",
     "imports": "buildmedic.diagnose.importing.command",
     "inspect": "buildmedic.diagnose.inspection",
     "link": "buildmedic.diagnose.linking",

@@ -19,6 +19,8 @@ COMMANDS = [
     "inspect",
     "link",
     "run",
+    "build",
+    "history",
     "report",
     "problems",
 ]

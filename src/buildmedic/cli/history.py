@@ -1,0 +1,112 @@
+"""`buildmedic history`."""
+
+import sys
+
+import click
+
+from buildmedic.cli.reporting import Output, report_options
+from buildmedic.history.adding import history_add
+from buildmedic.history.database import locate
+from buildmedic.history.showing import RUNS, history_show
+from buildmedic.host.resources import usable_cpus
+from buildmedic.model import UsageError
+
+_db_option = click.option(
+    "--db",
+    type=click.Path(readable=False),
+    metavar="FILE",
+    help="The history [in your data folder].",
+)
+
+
+@click.group("history", short_help="What is new, recurring, flaky or slower?")
+def command() -> None:
+    """Store the runs of CI jobs, and see what is new, recurring, flaky or slower.
+
+    \b
+    Examples:
+      buildmedic history add --job nightly build.log
+      buildmedic history show
+    """
+
+
+@command.command("add", short_help="Store logs, saved reports and test results.")
+@click.argument(
+    "inputs",
+    metavar="INPUT...",
+    nargs=-1,
+    required=True,
+    type=click.Path(readable=False, allow_dash=True),
+)
+@_db_option
+@click.option(
+    "--job",
+    metavar="NAME",
+    help="The job that ran; {stem} and {folder} come from each input's path.",
+)
+@click.option("--time", metavar="WHEN", help="When it ran, such as 2026-03-01T02:00Z.")
+@click.option("--one-run", is_flag=True, help="The inputs are parts of one run.")
+@report_options
+def add(
+    inputs: tuple[str, ...],
+    db: str | None,
+    job: str | None,
+    time: str | None,
+    one_run: bool,
+    output: Output,
+) -> int:
+    """Store each INPUT as a run of a job. Adding one twice changes nothing.
+
+    An INPUT is a log, a report saved with --json, JUnit XML, Bazel's build events or test logs,
+    an archive or folder of these, or - for standard input.
+
+    \b
+    Examples:
+      buildmedic history add --job nightly logs/nightly-*.log
+      buildmedic history add --job nightly --one-run build.log junit.xml
+      buildmedic history add --db fleet.db --job '{folder}' artifacts/*/report.json
+    """
+    _protect(db, output)
+    given = [sys.stdin.buffer if name == "-" else name for name in inputs]
+    shown = sys.stderr is not None and sys.stderr.isatty()
+    report = history_add(
+        *given,
+        db=db,
+        job=job,
+        time=time,
+        one_run=one_run,
+        workers=usable_cpus(),
+        progress=_count if shown else None,
+    )
+    return output.write(report)
+
+
+@command.command("show", short_help="Show what changed, what is flaky and what got slower.")
+@_db_option
+@click.option("--job", metavar="NAME", help="One job, or a pattern such as 'linux-*' [all].")
+@click.option(
+    "--runs", metavar="N", default=RUNS, show_default=True, help="How many of each job's last runs."
+)
+@report_options
+def show(db: str | None, job: str | None, runs: int, output: Output) -> int:
+    """Show failures that are new, recurring or gone, flaky tests, slower steps, and shared causes.
+
+    The exit status is 1 if the latest run of any job failed.
+
+    \b
+    Examples:
+      buildmedic history show --job nightly
+      buildmedic history show --db fleet.db --format html --output history.html
+    """
+    _protect(db, output)
+    return output.write(history_show(db=db, job=job, runs=runs, everything=output.show_all))
+
+
+def _protect(db: str | None, output: Output) -> None:
+    if output.file and output.file.resolve() == locate(db).resolve():
+        raise UsageError(f"--output would overwrite the history {output.file}")
+
+
+def _count(done: int, total: int) -> None:
+    line = f"read {done:,} of {total:,} inputs"
+    click.echo(f"\r{line if done < total else ' ' * len(line)}\r", err=True, nl=False)

@@ -1,0 +1,1 @@
+"""Stored runs, and what they show over time: new failures, flaky tests and slower steps."""

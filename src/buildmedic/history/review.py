@@ -1,0 +1,78 @@
+"""Judge each job's latest runs, and rank the causes across jobs."""
+
+import sqlite3
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from buildmedic.history import store
+from buildmedic.history.failures import Failure, failures_in
+from buildmedic.history.flakiness import Flaky, flaky_tests
+from buildmedic.history.runs import Cause, Run
+from buildmedic.history.slowdowns import LEAST_SECONDS, Slowdown, slowdowns_in
+
+# How far back the start of a failure is looked for, so that a job red for years stays quick.
+LONGEST_SEARCH = 1000
+_WIDENING = 5
+
+
+class Review(NamedTuple):
+    job: str
+    stored: int
+    """How many runs the job has in all."""
+    runs: list[Run]
+    failures: list[Failure]
+    flaky: list[Flaky]
+    slower: list[Slowdown]
+
+
+class Ranked(NamedTuple):
+    cause: Cause
+    latest: Run
+    jobs: list[str]
+    """Those that it fails now."""
+    runs: int
+
+
+def review(connection: sqlite3.Connection, job: str, stored: int, window: int) -> Review:
+    runs = store.latest_runs(connection, job, min(window, stored))
+    store.load_steps(connection, runs)
+    store.load_results(connection, runs, store.notable_tests(connection, runs, LEAST_SECONDS))
+    flaky = flaky_tests(runs)
+    failures = failures_in(runs, flaky)
+    while window < min(stored, LONGEST_SEARCH) and any(map(starts_earlier, failures)):
+        window = min(window * _WIDENING, LONGEST_SEARCH)
+        failures = _traced_back(connection, failures, store.latest_runs(connection, job, window))
+    return Review(job, stored, runs, failures, flaky, slowdowns_in(runs))
+
+
+def starts_earlier(failure: Failure) -> bool:
+    """Whether it may have begun before the runs that were looked at."""
+    return failure.state != "gone" and failure.cleared_before is None
+
+
+def _traced_back(
+    connection: sqlite3.Connection, failures: list[Failure], runs: list[Run]
+) -> list[Failure]:
+    unsettled = [failure for failure in failures if starts_earlier(failure)]
+    store.load_results(connection, runs, {f.test for f in unsettled if f.test is not None})
+    longer = {f.identity: f for f in failures_in(runs, only={f.identity for f in unsettled})}
+    return [
+        longer[failure.identity]._replace(seen=failure.seen) if starts_earlier(failure) else failure
+        for failure in failures
+    ]
+
+
+def ranked_causes(reviews: Sequence[Review]) -> list[Ranked]:
+    """By the jobs that each fails now, then by its runs. Flaky tests are ranked on their own."""
+    groups: dict[str, list[Failure]] = defaultdict(list)
+    for job in reviews:
+        for failure in job.failures:
+            groups[failure.cause.key].append(failure)
+    ranked = []
+    for failures in groups.values():
+        standing = [failure for failure in failures if failure.state != "gone"]
+        last = max(standing or failures, key=lambda f: (f.streak[-1].time, f.streak[-1].id))
+        runs = len({run.id for failure in failures for run in failure.seen})
+        ranked.append(Ranked(last.cause, last.streak[-1], sorted({f.job for f in standing}), runs))
+    return sorted(ranked, key=lambda r: (-len(r.jobs), r.cause.severity != "error", -r.runs))

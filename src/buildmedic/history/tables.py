@@ -1,0 +1,142 @@
+"""The history as tables and trends, for people."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from buildmedic.diagnose.findings import shortened
+from buildmedic.diagnose.watching import duration_text
+from buildmedic.history import flakiness
+from buildmedic.history.failures import Failure
+from buildmedic.history.flakiness import Flaky
+from buildmedic.history.review import Ranked, Review
+from buildmedic.history.slowdowns import Slowdown
+from buildmedic.model import Block, Fields, Point, Series, Table, Trend
+
+_MOST_ROWS = 10
+_MOST_GONE = 5
+_MOST_NAMES = 3
+_SUMMARY_CHARS = 200
+_STATES = ("new", "recurring", "gone")
+
+Row = tuple[str, ...]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def grouped(failures: Sequence[Failure]) -> list[list[Failure]]:
+    """Those with one state and cause are one entry, however many tests and jobs they hit."""
+    groups: dict[tuple[str, str], list[Failure]] = defaultdict(list)
+    for failure in failures:
+        groups[failure.state, failure.cause.key].append(failure)
+
+    def order(group: list[Failure]) -> tuple[float, ...]:
+        last = max((f.streak[-1].time, f.streak[-1].id) for f in group)
+        size = 0 if group[0].state == "gone" else len(group)
+        return _STATES.index(group[0].state), -size, -last[0], -last[1]
+
+    return sorted(groups.values(), key=order)
+
+
+def blocks(
+    reviews: Sequence[Review],
+    causes: Sequence[Ranked],
+    flaky: Sequence[Flaky],
+    slower: Sequence[Slowdown],
+    everything: bool,
+) -> Iterator[Block]:
+    fleet, most = len(reviews) > 1, None if everything else _MOST_ROWS
+    groups = grouped([failure for job in reviews for failure in job.failures])
+    if fleet and (standing := [ranked for ranked in causes if ranked.jobs]):
+        rows = [(f"{len(r.jobs):,}", f"{r.runs:,}", _summary(r), _names(r.jobs)) for r in standing]
+        yield _table("Causes across jobs", ("jobs", "runs", "cause", "in"), rows, most)
+    if groups:
+        rows = [_failure_row(group, fleet) for group in groups]
+        gone = sum(row[0] == "gone" for row in rows)
+        room = most and min(len(rows) - gone + _MOST_GONE, most)
+        header = ("state", "when", "runs", *(["job"] * fleet), "failure")
+        yield _table("Failures", header, rows, room)
+    if flaky:
+        rows = [_flaky_row(test, fleet) for test in flaky]
+        header = ("flakiness", "runs", "failed", "retried", "last", *(["job"] * fleet), "test")
+        yield _table("Flaky tests", header, rows, most)
+        yield Fields("", (("Flaky:", flakiness.DEFINITION),))
+    if slower:
+        title = (
+            "Slower" if len(slower[:most]) == len(slower) else f"Slower ({most} of {len(slower)})"
+        )
+        yield Trend(title, tuple(_series(slowdown, fleet) for slowdown in slower[:most]), "s")
+    red = [job for job in reviews if len(job.runs) > 1 and any(run.causes for run in job.runs)]
+    if red:
+        red.sort(key=lambda job: -sum(run.verdict == "failed" for run in job.runs))
+        title = "Failures in each run"
+        title += "" if len(red[:most]) == len(red) else f" ({most} of {len(red)} jobs)"
+        yield Trend(title, tuple(map(_health, red[:most])))
+
+
+def _table(title: str, header: Row, rows: Sequence[Row], most: int | None) -> Table:
+    if most is not None and len(rows) > most:
+        title += f" ({most} of {len(rows):,}; --all shows the rest)"
+    return Table(title, header, tuple(rows[:most]))
+
+
+def _names(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _summary(ranked: Ranked) -> str:
+    return shortened(ranked.cause.summary, _SUMMARY_CHARS)
+
+
+def _failure_row(group: Sequence[Failure], fleet: bool) -> Row:
+    oldest = min(group, key=lambda failure: (failure.streak[0].time, failure.streak[0].id))
+    if gone_in := [failure.gone_in for failure in group if failure.gone_in]:
+        when = f"since {max(gone_in, key=lambda run: (run.time, run.id)).label}"
+    else:
+        when = f"{'in' if oldest.state == 'new' else 'since'} {oldest.streak[0].label}"
+    runs = len({run.id for f in group for run in (f.seen if f.gone_in else f.streak)})
+    jobs = sorted({failure.job for failure in group})
+    where = jobs[0] if len(jobs) == 1 else counted(len(jobs), "job")
+    notes = {failure.doubt for failure in group if failure.doubt}
+    if not gone_in and oldest.seen[0].time < oldest.streak[0].time:
+        notes.add(f"also seen before, from {oldest.seen[0].label}")
+    what = _what(group) + "".join(f" ({note})" for note in sorted(notes))
+    return (oldest.state, when, f"{runs:,}", *([where] * fleet), what)
+
+
+def _what(group: Sequence[Failure]) -> str:
+    cause, tests = group[0].cause, sorted({f.test for f in group if f.test is not None})
+    if not tests or (len(tests) == 1 and cause.summary.startswith(tests[0])):
+        return shortened(cause.summary, _SUMMARY_CHARS)
+    # The summary of a test's failure names and counts the tests of one run only.
+    reason = cause.subject if cause.problem == "test-failed" else cause.summary
+    named = (
+        tests[0] if len(tests) == 1 else f"{tests[0]} and {counted(len(tests) - 1, 'more test')}"
+    )
+    return named if reason in tests else f"{named}: {shortened(reason, _SUMMARY_CHARS)}"
+
+
+def _flaky_row(test: Flaky, fleet: bool) -> Row:
+    figures = (len(test.outcomes), test.failures, test.retries)
+    last = test.outcomes[-1].status.replace("flaky", "retried")
+    return (f"{test.flakiness:.0%}", *map(str, figures), last, *([test.job] * fleet), test.test)
+
+
+def _series(slowdown: Slowdown, fleet: bool) -> Series:
+    change = f"{duration_text(slowdown.before)} to {duration_text(slowdown.after)}"
+    return Series(
+        f"{slowdown.since.job}: {slowdown.name}" if fleet else slowdown.name,
+        tuple(Point(run.label, seconds) for run, seconds in slowdown.timings),
+        f"{change} since {slowdown.since.label}",
+    )
+
+
+def _health(job: Review) -> Series:
+    points = []
+    for run in job.runs:
+        tests = sum(result.cause is not None for result in run.results.values())
+        points.append(Point(run.label, tests + sum(not cause.in_tests for cause in run.causes)))
+    failed = sum(run.verdict == "failed" for run in job.runs)
+    return Series(job.job, tuple(points), f"{failed:,} of {counted(len(job.runs), 'run')} failed")
