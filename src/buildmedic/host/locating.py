@@ -92,7 +92,8 @@ def other_versions(stem: str, folders: Iterable[Path]) -> list[Path]:
     """libz.so.1 and the like, for the stem `libz.so`."""
     pattern = re.compile(re.escape(stem) + r"(?:\.\d+){1,2}")
     found = (folder / n for folder in folders for n in names_in(folder) if pattern.fullmatch(n))
-    return [path for path in found if os.path.isfile(path)]
+    distinct = {os.path.realpath(path): path for path in reversed(list(found))}
+    return [path for path in reversed(distinct.values()) if os.path.isfile(path)]
 
 
 def pkg_config_files(name: str, prefixes: Iterable[Prefix]) -> list[Copy]:

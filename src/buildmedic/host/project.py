@@ -89,6 +89,9 @@ def read_project(folder: Path) -> Project:
     family = re.split(r"[.:]", backend)[0]
     builder = _BACKENDS.get(family, "") if is_python else next(iter(present), "")
 
+    # A backend of the project's own usually wraps setuptools, and may change anything.
+    wrapped = is_python and not builder and bool(script) and "backend-path" in system
+    builder = "setuptools" if wrapped else builder
     needs = list(_needs_of(builder, folder, tool))
     # These backends can be told to skip the native build, or to find its files elsewhere.
     if re.search(
@@ -100,7 +103,7 @@ def read_project(folder: Path) -> Project:
             needs += [replace(need, certain=False) for need in _needs_of(other, folder, tool)]
     if builder in ("make", "autotools", "bazel") or "Extension" in script or "cythonize" in script:
         needs += _languages_of_sources(folder)
-    if family == "maturin":  # It can download Rust for the build.
+    if wrapped or family == "maturin":  # maturin can download Rust for the build.
         needs = [replace(need, certain=False) for need in needs]
     declared = _table(toml, "project").get("requires-python") or _python_requires(folder, script)
     return Project(

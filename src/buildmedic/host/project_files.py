@@ -38,6 +38,9 @@ _EXTENSION_LANGUAGES = {
 }
 _CMAKE_COMMAND = re.compile(r"(?m)^[ \t]*(\w+)[ \t]*\(((?:[^()]|\([^()]*\))*)\)?")
 _CMAKE_BLOCKS = ("if", "foreach", "while", "function", "macro")
+_QUOTED_TOOL = re.compile(
+    r"['\"](swig|protoc|pg_config|(?:pkg|gdal|geos|xml2|xslt|curl|llvm|gsl|nc|sdl2)-config)['\" ]"
+)
 _STANDARD = re.compile(r"-std=(?:c|gnu)\+\+(\d\d)")
 
 
@@ -132,6 +135,8 @@ def meson_needs(text: str) -> Iterator[Need]:
 def setup_needs(text: str) -> Iterator[Need]:
     for standard in sorted(set(_STANDARD.findall(text)))[:1]:
         yield Need("standard", f"c++{standard}", "setup.py")
+    for tool in dict.fromkeys(_QUOTED_TOOL.findall(text)):
+        yield Need("program", tool, "setup.py")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -185,6 +190,8 @@ def _extension_needs(call: ast.Call, source: str, certain: bool) -> Iterator[Nee
     languages = [SOURCE_LANGUAGES[file[file.rfind(".") :].lower()] for file in files]
     for language in dict.fromkeys([*_EXTENSION_LANGUAGES[name], *languages] or ["c"]):
         yield Need("language", language, source, certain)
+    if any(text.endswith(".i") for text in _texts(call)):
+        yield Need("program", "swig", source, certain)
     yield from (Need("path", file, source, certain) for file in files)
     for keyword in call.keywords if certain else ():
         if keyword.arg == "libraries" and isinstance(keyword.value, ast.List):

@@ -154,3 +154,11 @@ def test_a_damaged_pyproject_is_refused(world, text):
     world.write("pyproject.toml", text)
     with pytest.raises(InputError, match=r"pyproject\.toml"):
         world.doctor(world.project)
+
+
+def test_a_tool_that_setup_py_calls_for_counts_unless_the_build_fetches_it(world):
+    world.only_on_path(*COMPILERS)
+    world.write("setup.py", SETUP.format("").replace("'m.c'", "'m.c', 'm.i'"))
+    assert finding(world.doctor(world.project), "program-missing").values["program"] == "swig"
+    pyproject(world, "setuptools.build_meta", "setuptools", "swig")
+    assert problems(world.doctor(world.project)) == []

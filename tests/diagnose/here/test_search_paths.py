@@ -62,13 +62,13 @@ def test_a_namesake_is_not_offered(world, header):
 
 
 def test_an_absent_header_gets_this_distributions_command(world):
-    if not shutil.which("apt-get") or os.path.exists("/usr/include/portaudio.h"):
-        pytest.skip("needs a Debian without PortAudio")
+    if not shutil.which("apt-get") or os.path.exists("/usr/include/proj.h"):
+        pytest.skip("needs a Debian without PROJ")
     finding = world.explain_log(
-        "a.c:1:10: fatal error: portaudio.h: No such file or directory\n"
+        "a.c:1:10: fatal error: proj.h: No such file or directory\n"
     ).findings[0]
     assert finding.values["here"] == "confirmed"
-    assert finding.fixes[0].command == "apt-get install portaudio19-dev"
+    assert finding.fixes[0].command == "apt-get install libproj-dev"
     assert "Fedora" not in finding.fixes[0].summary
 
 

@@ -140,4 +140,6 @@ def _headline(findings: tuple[Finding, ...], target: Target) -> str:
         return f"Nothing is certain to stop {what}, but see the warning{'s' * (warnings > 1)}."
     if target.project and not target.project.builder and not target.project.backend:
         return "Nothing is wrong with this machine's compilers."
+    if target.project:
+        return f"Nothing that was checked stands in the way of building {what}."
     return f"Ready to build {what}."

@@ -5,6 +5,7 @@ is no fault. One that setup.py imports without declaring it is.
 """
 
 import os
+import shlex
 import sys
 from collections.abc import Iterator
 
@@ -72,27 +73,26 @@ def checks(project: Project, target: Target) -> Iterator[Check]:
     if project.requires_python:
         yield _python_version(project, target)
     wanted, installed = declared(project, target), target.machine.distributions
-    unmet = [str(r) for name, r in wanted.items() if not _satisfies(installed.get(name), r)]
+    names = [name for name, r in wanted.items() if not _satisfies(installed.get(name), r)]
+    unmet = [f"{wanted[name].name}{wanted[name].specifier}" for name in names]
     findings = list(_undeclared(project, target))
+    undeclared = listed(finding.values["module"] for finding in findings)
     if not unmet:
         detail = f"all installed: {listed(wanted, 6) or 'there are none'}"
     elif is_isolated(target):
         detail = f"fetched by an isolated build; --no-build-isolation would lack {listed(unmet, 6)}"
     else:
         detail = f"isolation is turned off, and this environment lacks {listed(unmet, 6)}"
-        names = [name for name, r in wanted.items() if str(r) in unmet]
-        fix = make_fix(
-            f"Install {listed(unmet)}", [Step("install-python", "", text) for text in unmet]
-        )
+        # With no steps, as a project's own words must not choose what `run --fix` installs.
+        fixes = (Fix(f"Install {listed(unmet)}", shlex.join(["pip", "install", *unmet])),)
         summary = f"The build needs {listed(unmet)}, and isolation is turned off"
-        # The step is dropped: a project's own words do not choose what `run --fix` installs.
-        fixes = (Fix(fix.summary, fix.command),)
         values = {"module": names[0]}
         findings.append(
             target.finding(
-                "build-dependency-missing", "warning", detail, values, summary=summary, fixes=fixes
+                "build-tool-missing", "warning", detail, values, summary=summary, fixes=fixes
             )
         )
+    detail += f"; imported but not declared: {undeclared}" if undeclared else ""
     yield Check("build requirements", detail, tuple(findings))
 
 

@@ -3,14 +3,14 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from buildmedic.catalog.tables import cuda as cuda_table
 from buildmedic.catalog.tables.reading import version
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here.machine import Machine
-from buildmedic.diagnose.here.outcomes import Outcome, contradicted, listed
+from buildmedic.diagnose.here.outcomes import Outcome, contradicted, listed, said_in
+from buildmedic.diagnose.here.path_steps import program_steps
 from buildmedic.host import compilers, cuda
 from buildmedic.host.compilers import Compiler
 from buildmedic.host.cuda import Toolkit
@@ -35,8 +35,11 @@ def use_toolkit(toolkit: Toolkit, machine: Machine, reason: str = "") -> Fix:
     if env.get("CUDACXX") and chosen.get("CUDACXX") != toolkit:
         steps.append(Step("set", "CUDACXX", str(toolkit.nvcc)))
     if chosen.get("PATH") != toolkit:
-        steps.append(Step("prepend-path", "PATH", str(toolkit.nvcc.parent)))
-    return make_fix(f"Use {toolkit.title}{reason}", steps, machine.facts)
+        onto_path = program_steps(toolkit.nvcc.parent, machine)
+        # A folder that must stay at the end of PATH cannot displace the nvcc that is there.
+        loses = onto_path[0].action == "set" and "PATH" in chosen
+        steps += [Step("set", "CUDACXX", str(toolkit.nvcc))] if loses else onto_path
+    return make_fix(f"Use {toolkit.title}{reason}", tuple(dict.fromkeys(steps)), machine.facts)
 
 
 def ranked_toolkits(machine: Machine, suits: Callable[[Toolkit], object] = bool) -> list[Toolkit]:
@@ -83,6 +86,14 @@ def toolkit_missing(finding: Finding, machine: Machine) -> Outcome | None:
     summary = stale or f"{best.title} is installed, but {lacking} does not lead to it"
     seen = "; ".join(filter(None, [stale, f"found {listed(kit.title for kit in usable)}"]))
     fixes = tuple(use_toolkit(toolkit, machine) for toolkit in usable[:2])
+    if (
+        not stale
+        and lacking == "CUDA_HOME"
+        and not re.search("CUDA_(?:HOME|PATH)", said_in(finding))
+    ):
+        return Outcome(
+            "noted", f"{best.title} is on PATH, and CUDA_HOME is not set to it", fixes=fixes
+        )
     return Outcome("narrowed", seen, summary, fixes, TOOLKIT_GUESSES, confidence="confirmed")
 
 
@@ -167,6 +178,8 @@ def host_compiler(finding: Finding, machine: Machine) -> Outcome | None:
     toolkit = logged_toolkit(machine)
     if not toolkit:
         return Outcome("noted", "there is no CUDA toolkit to try")
+    if machine.facts.get("cuda", toolkit.release) != toolkit.release:
+        return Outcome("noted", f"the toolkit is {toolkit.title}, not the log's")
     for choice in dict.fromkeys(host_choices(machine).values()):
         trial = cuda.try_kernel(machine.workshop, toolkit, host=choice)
         if not trial.ok and not trial.timed_out:
@@ -186,7 +199,7 @@ def compiler_test(finding: Finding, machine: Machine) -> Outcome | None:
     host = host_compiler(finding, machine)
     if host and host.verdict == "confirmed":
         return host
-    return found if found and found.verdict == "narrowed" else host and replace(host, fixes=())
+    return found
 
 
 def torch_mismatch(finding: Finding | None, machine: Machine) -> Outcome | None:

@@ -45,7 +45,7 @@ def unsupported(finding: Finding, machine: Machine) -> Outcome | None:
         return contradicted(f"{toolkit.title} builds for {entry.name}", facts=machine.facts)
     if outcome := rejections(_lists_of_the_build(machine), toolkit, machine):
         return outcome
-    seen = f"{_range_of(toolkit)}, and no variable asks for {entry.name}: the project's files do"
+    seen = f"{_range_of(toolkit)}, and no variable here asks for {entry.name}"
     return Outcome("narrowed", seen, fixes=_other_toolkit([entry], machine))
 
 
@@ -143,7 +143,7 @@ def _toolkit_to_install(rejected: Sequence[Entry]) -> list[Fix]:
     names = listed(entry.name for entry in rejected)
     if not able:
         return []
-    return [Fix(f"If you need {names}, install CUDA {able[0].version} to {able[-1].version}")]
+    return [Fix(f"If you need {names}, use a CUDA from {able[0].version} to {able[-1].version}")]
 
 
 def uncovered(entries: Iterable[Entry], gpus: Iterable[int]) -> list[int]:

@@ -57,7 +57,14 @@ def header(name: str, finding: Finding, machine: Machine) -> Outcome | None:
         steps = path_steps.prepended("CPATH", copy.folder, machine)
         # The header of one copy must not be linked with the library of another.
         library = _library_beside(name, copy)
-        return steps + path_steps.link_steps(library, machine) if library else steps
+        steps += path_steps.link_steps(library, machine) if library else []
+        # A Makefile carries on when pkg-config fails, and then lacks the -l flags as well.
+        folders = (top / "pkgconfig" for top in locating.library_folders(copy.prefix.path))
+        stems = (Path(name).stem, name.split("/")[0], library.stem if library else "")
+        names = (f"{start}{stem.removeprefix('lib')}.pc" for stem in stems for start in ("", "lib"))
+        if copy.prefix.path != Path("/usr") and (described := first_holding(folders, *names)):
+            steps += path_steps.prepended("PKG_CONFIG_PATH", described.parent, machine)
+        return steps
 
     return off_the_path(name, copies, "include path", steps_for, machine) or absent(name, machine)
 

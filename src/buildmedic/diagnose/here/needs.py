@@ -8,9 +8,6 @@ from buildmedic.diagnose.here.machine import Machine
 from buildmedic.diagnose.here.outcomes import Outcome, said_in
 from buildmedic.model import Finding
 
-# A fact of our own: the packages that the log shows pkg-config failing to find along the way.
-PKG_CONFIG_FAILURES = "pkg_config_failures"
-
 PROBES: dict[str, Callable[[str, Finding, Machine], Outcome | None]] = {
     "header": files.header,
     "library": files.link_library,
@@ -79,20 +76,6 @@ def implied(finding: Finding, machine: Machine) -> Outcome | None:
     return None
 
 
-def failed_lookup(finding: Finding, machine: Machine) -> Outcome | None:
-    """A build that carries on after pkg-config fails lacks all of that package's flags."""
-    for name in machine.facts.get(PKG_CONFIG_FAILURES, "").split():
-        stem = name.lower().removeprefix("lib").partition("-")[0]
-        if (
-            stem in f"{finding.subject} {said_in(finding)}".lower()
-            or "pkg-config" in finding.command
-        ):
-            outcome = packages.pkg_config(name, finding, machine)
-            if outcome and outcome.verdict == "narrowed" and outcome.summary:
-                return outcome
-    return None
-
-
 def _guesses(finding: Finding) -> Iterator[tuple[str, str]]:
     values = finding.values
     if finding.problem == "indirect-library-missing":  # ld reads LD_LIBRARY_PATH for these.
@@ -100,7 +83,7 @@ def _guesses(finding: Finding) -> Iterator[tuple[str, str]]:
     for name in filter(None, (values.get("name"), values.get("file"))):
         if re.search(r"\.h(?:pp)?$", name) and finding.problem.endswith("-missing"):
             yield "header", name
-    if name := values.get("name"):
+    if name := values.get("name", ""):
         if finding.problem == "configure-library-missing":  # Its library comes along with it.
             yield "header", f"{name.lower().removeprefix('lib')}.h"
         for kind in _VAGUE.get(finding.problem, ()):

@@ -40,7 +40,7 @@ def machine_evidence(text: str) -> Evidence:
 def applied(finding: Finding, outcome: Outcome) -> Finding:
     summary, older = outcome.summary or finding.summary, finding.fixes
     if outcome.verdict == "contradicted":
-        summary = outcome.summary or f"{finding.summary}, but not on this machine as it is now"
+        summary = outcome.summary or f"True in the log, but not here: {finding.summary}"
         # They may still serve on the machine that wrote the log, but must not be applied here.
         older = tuple(
             Fix(f"Where the log was written: {fix.summary}", fix.command) for fix in older[:2]

@@ -1,12 +1,15 @@
 """A module, the headers or the compiler that a Python build did not find."""
 
 import os
+import re
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
 from buildmedic.diagnose.fixes import make_fix
+from buildmedic.diagnose.here import files
 from buildmedic.diagnose.here.machine import Machine
 from buildmedic.diagnose.here.outcomes import Outcome, contradicted, said_in
 from buildmedic.host import compilers
@@ -62,7 +65,7 @@ def _other_examination(name: str, finding: Finding, machine: Machine) -> tuple[F
 def without_isolation(name: str, machine: Machine) -> Fix:
     """The backend, which the isolated build fetched, must then be in the environment too."""
     lacking = []
-    if machine.facts.get("builder", "setuptools") == "setuptools" or _has_setup_script(machine):
+    if _uses_setuptools(machine):
         installed = machine.distributions
         if "setuptools" not in installed:
             lacking = ["setuptools", "wheel"]
@@ -73,8 +76,10 @@ def without_isolation(name: str, machine: Machine) -> Fix:
     return make_fix(f"Build in the environment that has {name}{first}", steps, machine.facts)
 
 
-def _has_setup_script(machine: Machine) -> bool:
-    return os.path.isfile(machine.cwd / "setup.py")
+def _uses_setuptools(machine: Machine) -> bool:
+    """Make and Ninja only ever run below a backend, so they do not say which one it is."""
+    own_backend = machine.facts.get("builder") in ("cmake", "meson", "cargo")
+    return not own_backend or os.path.isfile(machine.cwd / "setup.py")
 
 
 def _is_before(setuptools: str) -> bool:
@@ -132,8 +137,11 @@ def python_headers_fix(machine: Machine) -> Fix:
 def compiler(finding: Finding, machine: Machine) -> Outcome | None:
     """Which compiler was asked for is worked out from this environment, not taken from the log."""
     said = said_in(finding)
-    if any(word in said.lower() for word in ("fortran", "cuda", "nvcc", "rust", "visual c")):
-        return None
+    named = files.program(finding.values.get("program", ""), finding, machine)
+    if (named and named.verdict == "narrowed") or re.search(
+        r"(?i)fortran|cuda|nvcc|visual c", said
+    ):
+        return named
     wants_cxx = any(word in said for word in ("++", "CXX", "cc1plus"))
     languages: tuple[Language, ...] = ("c++", "c") if wants_cxx else ("c", "c++")
     for language in languages:
@@ -153,6 +161,9 @@ def compiler(finding: Finding, machine: Machine) -> Outcome | None:
         if fix := other_compiler_fix(language, machine):
             return Outcome("narrowed", seen, seen[0].upper() + seen[1:], (fix,))
         return Outcome("confirmed", f"{seen}, and there is no other {language.upper()} compiler")
+    if named and "part" not in finding.values:
+        fix = other_compiler_fix(languages[0], machine) if named.verdict == "confirmed" else None
+        return replace(named, fixes=(fix,)) if fix else named
     working = machine.compiler(languages[0])
     return Outcome("noted", f"{working.argv[0]} is {working.title}, at {working.path}")
 
