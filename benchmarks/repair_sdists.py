@@ -20,13 +20,16 @@ CMAKE_4 = {"PATH": f"{TOOLS}/cmake4/bin{os.pathsep}{os.environ['PATH']}"}
 # The requirement, what must import, and the environment of the user who meets the failure.
 SDISTS = [
     ("PyYAML==5.4.1", "yaml", {}),
-    ("psycopg2==2.9.9", "psycopg2", {}),
+    ("python-snappy==0.6.1", "snappy", {}),
+    ("gssapi==1.8.3", "gssapi", {}),
     ("pycocotools==2.0.0", "pycocotools._mask", {}),
     ("flatdict==4.0.1", "flatdict", {}),
     ("demjson==2.2.4", "demjson", {}),
     ("PyAudio==0.2.14", "pyaudio", {}),
     ("systemd-python==235", "systemd.journal", {}),
-    ("python-Levenshtein==0.12.0", "Levenshtein", GCC_14),
+    ("netifaces==0.10.4", "netifaces", GCC_14),
+    ("pycrypto==2.6.1", "Crypto.Cipher.AES", GCC_14),
+    ("lru-dict==1.1.8", "lru", GCC_14),
     ("qdldl==0.1.5.post3", "qdldl", CMAKE_4),
     ("Adafruit_BBIO==1.1.1", "Adafruit_BBIO.GPIO", {}),
 ]

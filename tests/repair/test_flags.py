@@ -132,12 +132,13 @@ def test_a_standard_in_the_users_flags_is_overridden(project):
     assert "-O1 -std=c++11 -std=c++17" in report.details["command"]
 
 
-def test_a_standard_that_cmakelists_fixes_is_raised(project):
+@pytest.mark.parametrize("configured", [False, True])
+def test_a_standard_that_cmakelists_fixes_is_raised(project, configured):
     need("cmake")
     lists = "cmake_minimum_required(VERSION 3.13)\nproject(a CXX)\nset(CMAKE_CXX_STANDARD 11)\nadd_executable(app main.cc)\n"
     project.write({"main.cc": NEEDS_17, "CMakeLists.txt": lists})
-    project.fix("sh", "-c", "cmake -S . -B build && cmake --build build")
-    project.shell("build/app")
+    project.shell("cmake -B build" if configured else "true")
+    project.repair("sh", "-c", "cmake -S . -B build && cmake --build build", product="build/app")
 
 
 @pytest.mark.parametrize(

@@ -154,6 +154,13 @@ def test_a_skipped_extension_is_built_despite_the_installed_copy(optional):
     assert "--no-cache-dir" in report.details["command"]
 
 
+def test_a_header_behind_a_skipped_extension_is_found(optional):
+    optional.write({"fast/count.c": "#include <tinycodec.h>\n", "../env/include/tinycodec.h": ""})
+    optional.env["CONDA_PREFIX"] = str(optional.base / "env")
+    optional.fix(*PIP, "--no-build-isolation", "./fast")
+    optional.shell("cd / && python -c 'import fast'")
+
+
 @pytest.fixture
 def apt(project, monkeypatch):
     """A package manager that records its arguments and "installs" PortMidi's header."""

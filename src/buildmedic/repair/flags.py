@@ -11,7 +11,7 @@ from dataclasses import replace
 from buildmedic.host.programs import text_of
 from buildmedic.repair.change import Change, NotApplicable, Site
 from buildmedic.repair.recipe import Recipe
-from buildmedic.repair.wrappers import WRAPPED_VARIABLES
+from buildmedic.repair.wrappers import LAUNCHER, WRAPPED_VARIABLES
 
 CMAKE_FLAGS = {
     "CFLAGS": ("CMAKE_C_FLAGS",),
@@ -42,7 +42,11 @@ def append_flag(change: Change, name: str, flag: str, site: Site, *, wrap: bool)
         if sys.platform == "win32" or site.line.tool == "bazel":
             raise NotApplicable
         wrapped = tuple(dict.fromkeys((*recipe.wrapped, (name, flag))))
-        return change.to(replace(recipe, wrapped=wrapped))
+        recipe = replace(recipe, wrapped=wrapped)
+        for language in ("C", "CXX") if site.uses("cmake") or site.uses("ninja") else ():
+            launcher = recipe.wrapper_folder(site.runner.state) / LAUNCHER
+            recipe = recipe.with_entry(f"CMAKE_{language}_COMPILER_LAUNCHER", str(launcher))
+        return change.to(recipe)
     if site.line.tool == "bazel" and name in _BAZEL_OPTIONS:
         return change.to(
             recipe.with_arguments(*(f"{_BAZEL_OPTIONS[name]}={word}" for word in flag.split()))

@@ -103,8 +103,8 @@ class Leftovers:
         for name, _ in last.cmake_entries:
             values[name] = self._entries.get((cache, name), old.get(name))
         for name, value in following.cmake_entries:
-            self._entries.setdefault((cache, name), old.get(name))
-            values[name] = value
+            theirs = self._entries.setdefault((cache, name), old.get(name))
+            values[name] = f"{value};{theirs}" if theirs and name.endswith("LAUNCHER") else value
         cmake_cache.update(cache, values)
         needed = {entry for name, _ in following.flags for entry in CMAKE_FLAGS.get(name, ())}
         self._edited[cache] = (needed | dict(following.cmake_entries).keys()) & values.keys()

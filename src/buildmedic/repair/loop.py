@@ -110,7 +110,7 @@ class _Loop:
             key: object = change.operations or (change.recipe, change.rebuilds)
             if change.operations and change.recipe.env != site.attempt.recipe.env:
                 key = (change.operations, change.recipe)
-            if fix in self.harmful or any(skipped.fix == fix for skipped in self.result.skipped):
+            if change.fix in (*self.harmful, *(skipped.fix for skipped in self.result.skipped)):
                 return
             if key not in self.tried:
                 self.tried.append(key)

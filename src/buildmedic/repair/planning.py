@@ -34,6 +34,7 @@ def changes_for(finding: Finding, fix: Fix, site: Site) -> Iterator[Change]:
     """Each way to apply the fix. Raises `NotApplicable` when there is no other."""
     for step in fix.steps:
         vet(step, site.attempt.said)
+    fix = _without_needless_rebuild(fix)
     actions = {step.action for step in fix.steps}
     wrappable = "append-flag" in actions or any(
         step.name in ("cmake", "meson") for step in fix.steps
@@ -49,6 +50,14 @@ def changes_for(finding: Finding, fix: Fix, site: Site) -> Iterator[Change]:
                 change = replace(change, rebuilds=True)
                 change = change.to(installers.build_again(change.recipe, site))
             yield change
+
+
+def _without_needless_rebuild(fix: Fix) -> Fix:
+    """Such a flag outdates objects by itself, in a way that needs no consent."""
+    rest = tuple(step for step in fix.steps if step.action != "rebuild")
+    if rest and rest != fix.steps and all(step.value in ("-fPIC", "-fcommon") for step in rest):
+        return replace(fix, steps=rest, mode="automatic")
+    return fix
 
 
 def _applied(change: Change, step: Step, site: Site, route: int) -> Change:
@@ -121,7 +130,7 @@ def _set(change: Change, name: str, value: str, site: Site) -> Change:
         raise NotApplicable(f"{value} is not installed")
     recipe = change.recipe.with_variable(name, value)
     if name in _CMAKE_ENTRIES:
-        recipe = _with_entry(recipe, _CMAKE_ENTRIES[name], value)
+        recipe = recipe.with_entry(_CMAKE_ENTRIES[name], value)
     change = change.to(recipe)
     if name == "TMPDIR" and not os.path.isdir(folder := site.cwd / value):
         command = f"mkdir -p {shlex.quote(value)}"
@@ -142,11 +151,6 @@ def _make_folder(folder: Path) -> Undo:
             folder.rmdir()
 
     return undo
-
-
-def _with_entry(recipe: Recipe, name: str, value: str) -> Recipe:
-    entries = {**dict(recipe.cmake_entries), name: value}
-    return replace(recipe, cmake_entries=tuple(entries.items()))
 
 
 def _prepend(recipe: Recipe, name: str, folder: str, site: Site) -> Recipe:
@@ -174,7 +178,7 @@ def _with_argument(recipe: Recipe, tool: str, argument: str, site: Site, route: 
 def _with_cmake_argument(recipe: Recipe, argument: str, site: Site, route: int) -> Recipe:
     defined = re.fullmatch(r"-D(\w+)(?::\w+)?=(.*)", argument)
     if defined:
-        recipe = _with_entry(recipe, defined[1], defined[2])
+        recipe = recipe.with_entry(defined[1], defined[2])
     if site.line.tool == "cmake" and "--build" not in site.line.arguments:
         return recipe.with_arguments(argument)
     variable = defined and {entry: name for name, entry in _CMAKE_ENTRIES.items()}.get(defined[1])

@@ -98,16 +98,22 @@ class Recipe:
             env = {name: value.replace(CONSTRAINTS_FILE, place) for name, value in env.items()}
         return env
 
+    def with_entry(self, name: str, value: str) -> "Recipe":
+        return replace(self, cmake_entries=tuple({**dict(self.cmake_entries), name: value}.items()))
+
+    def wrapper_folder(self, state: Path) -> Path:
+        scripts = wrapper_scripts(self.wrapped, self.env)
+        return storage.keep(state, "wrappers", scripts, executable=True)
+
     def _with_wrappers(self, state: Path) -> dict[str, str]:
         env = dict(self.env)
         if not self.wrapped:
             return env
-        scripts = wrapper_scripts(self.wrapped, env)
-        folder = storage.keep(state, "wrappers", scripts, executable=True)
+        folder = self.wrapper_folder(state)
         env["PATH"] = f"{folder}{os.pathsep}{env.get('PATH', os.defpath)}"
         for name in _WRAPPED_COMPILERS:
             program, _, rest = env.get(name, "").partition(" ")
-            if "/" in program and os.path.basename(program) in scripts:
+            if "/" in program and (folder / os.path.basename(program)).exists():
                 env[name] = f"{os.path.basename(program)} {rest}".strip()
         return env
 

@@ -58,6 +58,8 @@ exec {program} "$@" {options}
 """
 _BUILDERS = {"make": _BUILDER, "gmake": _BUILDER, "ninja": _BUILDER, "bazel": _BAZEL}
 
+# Takes the compiler as its first argument, for a CMake cache that holds the compiler's full path.
+LAUNCHER = "launch-compiler"
 WRAPPED_VARIABLES = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "LIBS")
 
 
@@ -69,14 +71,15 @@ def wrapper_scripts(wrapped: Sequence[tuple[str, str]], env: Mapping[str, str]) 
 
     scripts = {}
     if any(name in WRAPPED_VARIABLES for name, _ in wrapped):
+        added = {
+            "c": flags("CFLAGS", "CPPFLAGS"),
+            "cxx": flags("CXXFLAGS", "CPPFLAGS"),
+            "link": flags("LDFLAGS", "LDLIBS", "LIBS"),
+        }
         for name, program in _compilers(env).items():
-            scripts[name] = _COMPILER.format(
-                c=flags("CFLAGS", "CPPFLAGS"),
-                cxx=flags("CXXFLAGS", "CPPFLAGS"),
-                link=flags("LDFLAGS", "LDLIBS", "LIBS"),
-                default="cxx" if "++" in name else "c",
-                program=shlex.quote(program),
-            )
+            default = "cxx" if "++" in name else "c"
+            scripts[name] = _COMPILER.format(**added, default=default, program=shlex.quote(program))
+        scripts[LAUNCHER] = _COMPILER.format(**added, default="c", program="")
     if jobs := dict(wrapped).get("jobs"):
         for name, text in _BUILDERS.items():
             if found := shutil.which(name, path=env.get("PATH")):
