@@ -16,6 +16,11 @@ StrPath = str | os.PathLike[str]
 KEYS = (
     "rules",
     "ignore",
+    # Those of `build`.
+    *("source", "python", "out", "work-dir", "wheelhouse", "installer", "jobs", "timeout"),
+    *("fresh", "verbose", "fix", "yes", "allow-install", "no-isolation", "config-setting"),
+    *("build-command", "build-requires", "wheel-dir", "no-repair", "exclude-library"),
+    *("bundle-library", "expect", "expect-cuda", "optional", "test", "test-requires", "retries"),
 )
 
 _OUR_TABLE = re.compile(

@@ -1,0 +1,86 @@
+"""The extension modules that a project's top build file names. The file is read, never run."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from buildmedic.host.programs import text_of
+from buildmedic.host.project import Project
+from buildmedic.model.tomlfile import read_toml
+
+_PLATFORM_TEST = re.compile(
+    r"(?i)platform|os\.name|uname|machine|version_info|win(?:dows|32)|darwin|mac_?os|\bosx|bsd"
+    r"|sunos|\baix|linux|posix|pypy|jython|graal|implementation"
+)
+_CMAKE_MODULE = r"(?im)^(\s*)(?:python3?_add_library|(?:pybind11|nanobind)_add_module)\s*\(\s*(\w+)"
+_MESON_MODULE = r"(?m)^([ \t]*)[^#\n]*\.extension_module\(\s*'(\w+)'"
+
+
+@dataclass(frozen=True, slots=True)
+class Declared:
+    name: str
+    """As written, which may lack the package."""
+    source: str
+    """Such as "setup.py:12"."""
+    conditional: bool = False
+    """A branch or a function may leave it out."""
+    cuda: bool = False
+
+
+def declared_extensions(project: Project) -> list[Declared]:
+    """Those that are only for some platforms are left out."""
+    folder = project.folder
+    if project.builder == "setuptools":
+        return [*_in_setup_py(text_of(folder / "setup.py")), *_in_pyproject(folder)]
+    files = {"cmake": ("CMakeLists.txt", _CMAKE_MODULE), "meson": ("meson.build", _MESON_MODULE)}
+    if project.builder not in files:
+        return []
+    name, pattern = files[project.builder]
+    text = text_of(folder / name)
+    # A target may get another name for its file, so none of these is certain.
+    return [
+        Declared(found[2], f"{name}:{text.count(chr(10), 0, found.start(2)) + 1}", True)
+        for found in re.finditer(pattern, text)
+    ]
+
+
+def _in_pyproject(folder: Path) -> Iterator[Declared]:
+    file = folder / "pyproject.toml"
+    table = read_toml(file).get("tool", {}) if file.is_file() else {}
+    for entry in table.get("setuptools", {}).get("ext-modules", ()):
+        if isinstance(entry, dict) and isinstance(entry.get("name"), str):
+            yield Declared(entry["name"], file.name)
+
+
+def _in_setup_py(text: str) -> list[Declared]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return list(_calls(ast.parse(text), conditional=False))
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []
+
+
+def _calls(node: ast.AST, *, conditional: bool) -> Iterator[Declared]:
+    if isinstance(node, ast.If | ast.IfExp):
+        test = ast.unparse(node.test)
+        if _PLATFORM_TEST.search(test):
+            return
+        conditional |= "__name__" not in test
+    conditional |= isinstance(node, ast.FunctionDef | ast.Try)
+    if isinstance(node, ast.Call) and (kind := ast.unparse(node.func)).endswith("Extension"):
+        names = [*node.args[:1], *(word.value for word in node.keywords if word.arg == "name")]
+        # A CMakeExtension's or a RustExtension's name need not be that of any module.
+        stand_in = not re.search(r"(?:^|\.)(?:Cpp|CUDA|Pybind11)?Extension$", kind)
+        call = ast.unparse(node)
+        stand_in |= bool(re.search(r"(?:sources=|, )\[\]", call))
+        for name in (each.value for each in names if isinstance(each, ast.Constant)):
+            if isinstance(name, str) and re.fullmatch(r"[\w./]+", name):
+                cuda = bool(re.search(r"(?i)cuda|\.cu\b|nvcc", call))
+                place = f"setup.py:{node.lineno}"
+                yield Declared(name.replace("/", "."), place, conditional or stand_in, cuda)
+    for child in ast.iter_child_nodes(node):
+        yield from _calls(child, conditional=conditional)

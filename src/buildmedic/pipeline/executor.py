@@ -1,0 +1,139 @@
+"""Run one step's commands, keep their output in its log, and turn a failure into findings."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from buildmedic.host.system import machine_facts
+from buildmedic.model import Evidence, Finding, Report
+from buildmedic.model.scrubbing import scrub
+from buildmedic.pipeline.options import Options
+from buildmedic.process import Completed, capture
+from buildmedic.repair.console import Console
+
+# For a download or an install, when no --timeout is given.
+_LONGEST_CALL = 4 * 3600.0
+# Read by torch, CMake, Cargo and NumPy's distutils. MAKEFLAGS is left alone: not every makefile
+# is safe to run in parallel.
+JOB_VARIABLES = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "CARGO_BUILD_JOBS", "NPY_NUM_BUILD_JOBS")
+
+
+class StepFailed(Exception):
+    def __init__(self, report: Report) -> None:
+        super().__init__(report.findings[0].summary if report.findings else "the step failed")
+        self.report = replace(report, verdict="failed")
+
+
+def failure(*findings: Finding, gaps: Iterable[str] = ()) -> StepFailed:
+    return StepFailed(Report("build", "failed", findings, gaps=tuple(gaps)))
+
+
+@dataclass(frozen=True, slots=True)
+class Executor:
+    log: Path
+    options: Options
+    env: Mapping[str, str]
+    console: Console
+    retry: str
+    """The user's command, which fixes are written around."""
+    safe_jobs: int = 1
+
+    @property
+    def jobs(self) -> int:
+        return self.options.jobs or self.safe_jobs
+
+    def env_for_jobs(self) -> dict[str, str]:
+        """A count that the user has set stands, unless --jobs says otherwise."""
+        unset = (name for name in JOB_VARIABLES if self.options.jobs or not self.env.get(name))
+        return dict.fromkeys(unset, str(self.jobs))
+
+    def start(self) -> None:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        for old in self.log.parent.glob(f"{self.log.stem}-*.log"):
+            old.unlink()
+        self.log.write_bytes(b"")
+
+    def note(self, text: str) -> None:
+        with self.log.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(text.rstrip("\n") + "\n")
+
+    def record(self, report: Report) -> None:
+        """For a step that is a command of ours, whose output is its report."""
+        lines = [line for f in report.findings for line in _finding_lines(f)]
+        self.note("\n".join([*report.decisions, *lines, *report.gaps, report.headline]))
+
+    def call(
+        self,
+        argv: Sequence[str | Path],
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        check: bool = True,
+    ) -> Completed:
+        """A command that compiles nothing. With `check`, its failure raises `StepFailed`."""
+        timeout = self.options.timeout or _LONGEST_CALL
+        done = capture(argv, cwd=cwd or self.log.parent, env=env or self.env, timeout=timeout)
+        before = self.log.read_bytes().count(b"\n")
+        self.note(done.transcript + ("\nerror: timed out" if done.timed_out else ""))
+        if check and not done.ok:
+            raise StepFailed(self._explained(done, before))
+        return done
+
+    def watch(
+        self,
+        argv: Sequence[str | Path],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        python: str | Path,
+        part: str = "",
+        fix: bool = True,
+    ) -> Report:
+        """A long command, under `run`. Its output becomes the log, or with `part` one beside it."""
+        from buildmedic.repair.running import run
+
+        options, log = self.options, self.log
+        if part:
+            log = log.with_stem(f"{log.stem}-{part}")
+            self.note(f"$ {scrub(shlex.join(map(str, argv)))}\nIts output is in {log.name}")
+        return run(
+            argv,
+            cwd=cwd,
+            env=env,
+            fix=options.fix and fix,
+            yes=options.yes,
+            allow_install=options.allow_install,
+            python=python,
+            timeout=options.timeout,
+            log=log,
+            quiet=not options.verbose,
+            console=self.console,
+            rules=options.rules,
+            ignore=options.ignore,
+            facts={"retry": self.retry},
+        )
+
+    def _explained(self, done: Completed, offset: int) -> Report:
+        """Only this command's output, since the log may hold earlier ones that we let fail."""
+        from buildmedic.diagnose.explain import explain
+        from buildmedic.diagnose.verifying.steps import command_failed
+
+        report = explain(
+            text=done.transcript,
+            rules=self.options.rules,
+            facts={**machine_facts(self.env), "retry": self.retry},
+            exit_status=done.status,
+        )
+
+        def in_log(evidence: Evidence) -> Evidence:
+            line = evidence.line and evidence.line + offset
+            return replace(evidence, line=line, source=str(self.log), context=())
+
+        findings = [replace(f, evidence=tuple(map(in_log, f.evidence))) for f in report.findings]
+        return command_failed(done, replace(report, findings=tuple(findings), folded=()))
+
+
+def _finding_lines(finding: Finding) -> list[str]:
+    head = f"{finding.severity}[{finding.problem}]: {finding.summary}"
+    return [head, *(f"  | {evidence.text}" for evidence in finding.evidence)]

@@ -1,0 +1,83 @@
+"""Point pip and uv at the same package indexes.
+
+uv reads none of pip's settings. Left alone, it would pass over a company's index and take
+packages of the same names from the public one.
+"""
+
+import configparser
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from buildmedic.host.programs import text_of
+
+_UV_NAMES = {
+    "index-url": "UV_INDEX_URL",
+    "extra-index-url": "UV_EXTRA_INDEX_URL",
+    "trusted-host": "UV_INSECURE_HOST",
+    "constraint": "UV_CONSTRAINT",
+    "cert": "SSL_CERT_FILE",
+}
+_UV_INDEXES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_EXTRA_INDEX_URL")
+# These would send a package elsewhere than the environment that we made for it.
+_REDIRECTS = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_PYTHON", "UV_SYSTEM_PYTHON")
+
+
+def pip_settings(env: Mapping[str, str], prefix: str) -> dict[str, str]:
+    """In pip's own order: the system's files, the user's, the environment's, then variables."""
+    files = [f"{folder}/pip/pip.conf" for folder in _system_folders(env)]
+    files += ["/etc/pip.conf", f"{_home(env)}/.pip/pip.conf", f"{_user_folder(env)}/pip/pip.conf"]
+    files += [f"{prefix}/pip.conf", env.get("PIP_CONFIG_FILE", "")]
+    parser = configparser.RawConfigParser(strict=False)
+    for file in () if files[-1] == os.devnull else files:
+        try:
+            parser.read_string(text_of(Path(file)))
+        except configparser.Error:  # pip will say what is wrong with it
+            continue
+    pairs = [p for s in ("global", "install") if parser.has_section(s) for p in parser.items(s)]
+    pairs += [(name[4:].lower(), value) for name, value in env.items() if name.startswith("PIP_")]
+    return {name.replace("_", "-"): " ".join(value.split()) for name, value in pairs if value}
+
+
+def installer_environment(env: Mapping[str, str], prefix: str, wheelhouse: Path) -> dict[str, str]:
+    """`env`, so that either installer uses the user's indexes and the wheelhouse."""
+    pip = pip_settings(env, prefix)
+    ours = {"UV_PYTHON_DOWNLOADS": "never", "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    ours |= {"PIP_USER": "0", "PIP_REQUIRE_VIRTUALENV": "0", "PIP_NO_INPUT": "1"}
+    defaults = {}
+    if not _uv_has_indexes(env):
+        defaults = {variable: pip[name] for name, variable in _UV_NAMES.items() if name in pip}
+        if "extra-index-url" in pip:  # pip takes the best version of all its indexes
+            defaults["UV_INDEX_STRATEGY"] = "unsafe-best-match"
+    elif "index-url" not in pip and (index := env.get(_UV_INDEXES[0]) or env.get(_UV_INDEXES[1])):
+        defaults["PIP_INDEX_URL"] = index
+    links = [wheelhouse.as_uri(), *pip.get("find-links", "").split()]
+    ours["PIP_FIND_LINKS"] = " ".join(links)
+    # pip passes over a folder that is not there, and uv stops at it.
+    usable = [link for link in links if "://" in link or os.path.isdir(link)]
+    usable = [link if "://" in link else Path(link).absolute().as_uri() for link in usable]
+    ours["UV_FIND_LINKS"] = ",".join(filter(None, [*usable, env.get("UV_FIND_LINKS")]))
+    kept = {name: value for name, value in env.items() if name not in _REDIRECTS}
+    return {**defaults, **kept, **ours}
+
+
+def uses_no_index(env: Mapping[str, str], prefix: str) -> bool:
+    return pip_settings(env, prefix).get("no-index", "").lower() in ("1", "true", "yes", "on")
+
+
+def _uv_has_indexes(env: Mapping[str, str]) -> bool:
+    folders = [_user_folder(env), *_system_folders(env), "/etc"]
+    files = [env.get("UV_CONFIG_FILE", ""), *(f"{folder}/uv/uv.toml" for folder in folders)]
+    return any(map(env.get, _UV_INDEXES)) or any("index" in text_of(Path(f)) for f in files)
+
+
+def _home(env: Mapping[str, str]) -> str:
+    return env.get("HOME") or os.path.expanduser("~")
+
+
+def _user_folder(env: Mapping[str, str]) -> str:
+    return env.get("XDG_CONFIG_HOME") or f"{_home(env)}/.config"
+
+
+def _system_folders(env: Mapping[str, str]) -> list[str]:
+    return (env.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(os.pathsep)

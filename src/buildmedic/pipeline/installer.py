@@ -1,0 +1,198 @@
+"""Environments, installs and the wheelhouse for one interpreter, through uv or pip."""
+
+import os
+import re
+import shutil
+import sysconfig
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from buildmedic.catalog.tables.reading import version
+from buildmedic.host.installed import distributions
+from buildmedic.host.interpreters import Interpreter
+from buildmedic.host.programs import text_of
+from buildmedic.model import UsageError
+from buildmedic.pipeline.executor import Executor, StepFailed
+from buildmedic.pipeline.indexes import installer_environment, uses_no_index
+from buildmedic.pipeline.workspace import emptied, publish, remove
+
+_OLDEST_FOR_UV = (3, 8)
+# From this release on, a repeated --config-settings key keeps every value.
+_OLDEST_USABLE_PIP = (23, 1)
+_BUILT = re.compile(r"Created wheel for \S+: filename=(\S+\.whl)")
+_FROM_AN_INDEX = re.compile(r"-(?:many|musl)linux[^-]*\.whl$")
+_LOG_BYTES = 1 << 28
+
+
+@dataclass(frozen=True, slots=True)
+class Environment:
+    folder: Path
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin/python"
+
+    @property
+    def site_packages(self) -> Path:
+        return next(self.folder.glob("lib/*/site-packages"))
+
+    def activated(self, env: Mapping[str, str]) -> dict[str, str]:
+        path = f"{self.folder / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"
+        return {**env, "PATH": path, "VIRTUAL_ENV": str(self.folder)}
+
+
+def own_program(name: str, env: Mapping[str, str]) -> str | None:
+    """On PATH, or installed beside buildmedic, whose folder pipx keeps off PATH."""
+    folders = [env.get("PATH", os.defpath), sysconfig.get_path("scripts")]
+    return shutil.which(name, path=os.pathsep.join(reversed(folders)))
+
+
+def find_uv(choice: str, env: Mapping[str, str]) -> str | None:
+    found = own_program("uv", env) if choice != "pip" else None
+    if choice == "uv" and not found:
+        raise UsageError("--installer uv: there is no uv on PATH")
+    return found
+
+
+class Installer:
+    def __init__(
+        self,
+        python: Interpreter,
+        folder: Path,
+        wheelhouse: Path,
+        uv: str | None,
+        env: Mapping[str, str],
+    ) -> None:
+        self.python, self.folder, self.wheelhouse = python, folder, wheelhouse
+        self.uv = uv if python.version >= _OLDEST_FOR_UV else None
+        self._user_env = env
+        self._tools: Environment | None = None
+
+    @cached_property
+    def env(self) -> dict[str, str]:
+        self.wheelhouse.mkdir(parents=True, exist_ok=True)
+        return installer_environment(self._user_env, self.python.prefix, self.wheelhouse)
+
+    def create(self, name: str, executor: Executor, *, with_pip: bool = False) -> Environment:
+        made = Environment(self.folder / name)
+        remove(made.folder)
+        python = self.python.executable
+        if self.uv:
+            argv = [self.uv, "venv", "--quiet", "--no-project", "--python", python]
+        else:
+            argv = [python, "-I", "-m", "venv"]
+        executor.call([*argv, made.folder], env=self.env)
+        if self.uv and with_pip:
+            self._install(made, ["pip"], executor)
+        elif not self.uv and self.python.version < (3, 10):
+            # The pip that came with these knows too few manylinux tags and options.
+            self._install(made, ["--upgrade", "pip"], executor, check=False)
+        return made
+
+    def install(self, target: Environment, wanted: Sequence[str], executor: Executor) -> list[str]:
+        """Nothing is compiled on the way. Returns the wheels that had to be built first."""
+        if not wanted or self._install(target, wanted, executor, check=False):
+            return []
+        built = self._build_missing(wanted, executor)
+        # A requirement that names a URL takes no wheel from elsewhere.
+        self._install(target, wanted, executor, only_wheels=not any("@" in r for r in wanted))
+        return built
+
+    def stock(self, target: Environment, wanted: Sequence[str], executor: Executor) -> list[str]:
+        """See that all of these, and all that they need, have wheels. Returns those built."""
+        if not wanted or self._install(target, ["--dry-run", *wanted], executor, check=False):
+            return []
+        return self._build_missing(wanted, executor)
+
+    def wheel_command(self, out: Path, executor: Executor) -> list[str]:
+        """Builds the project in the working folder through its PEP 517 backend."""
+        options = executor.options
+        if self.uv:
+            argv = [self.uv, "build", "--wheel", "--python", self.python.executable]
+            argv += ["--out-dir", str(out), *self._no_index]
+            argv += [f"--config-setting={setting}" for setting in options.config_setting]
+        else:
+            argv = [*self._pip(executor, own=options.no_isolation), "wheel", "--no-deps"]
+            argv += ["--wheel-dir", str(out)]
+            argv += [f"--config-settings={setting}" for setting in options.config_setting]
+        return [*argv, *["--no-build-isolation"] * options.no_isolation, "."]
+
+    def download_sdist(self, wanted: str, name: str, folder: Path, executor: Executor) -> None:
+        """pip runs the backend to confirm the name and version, so this can fail as a build does."""
+        unisolated = executor.options.no_isolation
+        argv = [
+            *self._pip(executor, own=unisolated),
+            "download",
+            "--no-deps",
+            "--dest",
+            str(folder),
+        ]
+        argv += ["--no-build-isolation"] * unisolated
+        argv += [wanted] if "://" in wanted else ["--no-binary", name, wanted]
+        self._watch(argv, folder, "download", executor)
+
+    def close(self) -> None:
+        if self._tools:
+            remove(self._tools.folder)
+            self._tools = None
+
+    @property
+    def _no_index(self) -> list[str]:
+        return ["--no-index"] * uses_no_index(self._user_env, self.python.prefix)
+
+    def _install(
+        self,
+        target: Environment,
+        words: Sequence[str],
+        executor: Executor,
+        *,
+        check: bool = True,
+        only_wheels: bool = True,
+    ) -> bool:
+        if self.uv:
+            argv = [self.uv, "pip", "install", "--python", str(target.python), *self._no_index]
+        else:
+            argv = [str(target.python), "-I", "-m", "pip", "install", "--no-compile"]
+        argv += ["--only-binary", ":all:"] * only_wheels
+        return executor.call([*argv, *words], env=self.env, check=check).ok
+
+    def _pip(self, executor: Executor, *, own: bool = False) -> list[str]:
+        """With `own`, one that runs in the user's environment and so sees its packages."""
+        python = self.python.executable
+        installed = version(distributions(self.python).get("pip", ""))
+        if installed >= _OLDEST_USABLE_PIP or (own and installed):
+            return [python, "-m", "pip"]
+        self._tools = self._tools or self.create("pip", executor, with_pip=True)
+        return [str(self._tools.python), "-m", "pip", *["--python", python] * own]
+
+    def _build_missing(self, wanted: Sequence[str], executor: Executor) -> list[str]:
+        staging = emptied(self.folder / "dependency-wheels")
+        argv = [*self._pip(executor), "wheel", "--prefer-binary", "--wheel-dir", str(staging)]
+        log = executor.log.with_stem(f"{executor.log.stem}-wheels")
+        try:
+            self._watch([*argv, *wanted], staging, "wheels", executor)
+        finally:
+            # Also after a failure or Ctrl-C: the wheels that did build may have taken an hour.
+            built = _BUILT.findall(text_of(log, _LOG_BYTES))
+            given = {os.path.basename(requirement) for requirement in wanted}
+            for wheel in sorted(staging.glob("*.whl")):
+                downloaded = _FROM_AN_INDEX.search(wheel.name) and wheel.name not in built
+                if not downloaded and wheel.name not in given and _is_whole(wheel):
+                    publish(wheel, self.wheelhouse)
+            remove(staging)
+        return list(dict.fromkeys(built))
+
+    def _watch(self, argv: Sequence[str], cwd: Path, part: str, executor: Executor) -> None:
+        env = {**self.env, **executor.env_for_jobs()}
+        report = executor.watch(argv, cwd=cwd, env=env, python=self.python.executable, part=part)
+        if report.details["exit_status"]:
+            raise StepFailed(report)
+
+
+def _is_whole(wheel: Path) -> bool:
+    """A zip file's directory is the last thing written."""
+    import zipfile
+
+    return zipfile.is_zipfile(wheel)

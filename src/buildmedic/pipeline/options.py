@@ -1,0 +1,229 @@
+"""The options of `build`, from the caller and from `[tool.buildmedic]`, checked before any work."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from buildmedic.diagnose.settings import Settings
+from buildmedic.model import UsageError
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """Each is described under `buildmedic.build`."""
+
+    python: tuple[str, ...] = ()
+    out: Path = Path("dist")
+    work_dir: Path | None = None
+    wheelhouse: Path | None = None
+    installer: str = "auto"
+    jobs: int | None = None
+    timeout: float | None = None
+    fresh: bool = False
+    verbose: bool = False
+    fix: bool = False
+    yes: bool = False
+    allow_install: bool = False
+    rules: tuple[Path, ...] = ()
+
+    no_isolation: bool = False
+    config_setting: tuple[str, ...] = ()
+    build_command: str | None = None
+    build_requires: tuple[str, ...] = ()
+    wheel_dir: str | None = None
+    no_repair: bool = False
+    exclude_library: tuple[str, ...] = ()
+    bundle_library: tuple[str, ...] = ()
+    expect: tuple[str, ...] = ()
+    expect_cuda: tuple[int, ...] | None = None
+    """Empty for GPU code of any architecture."""
+    optional: tuple[str, ...] = ()
+    test: str | None = None
+    test_requires: tuple[str, ...] = ()
+    retries: int = 0
+    ignore: tuple[str, ...] = ()
+
+
+_NAMES = [field.name for field in fields(Options)]
+# The first group above is about this machine and its user, and the second about one project.
+MACHINE_OPTIONS = frozenset(_NAMES[: _NAMES.index("no_isolation")])
+ALL_OPTIONS = frozenset(_NAMES)
+PROJECT_OPTIONS = ALL_OPTIONS - MACHINE_OPTIONS
+
+_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
+_MODULE = r"[^\W\d]\w*(?:\.\w+)*"
+
+
+def from_caller(given: Mapping[str, Any]) -> dict[str, Any]:
+    """None, or no items, means that an option was not given."""
+    checked = {}
+    for name, value in given.items():
+        if value is not None and value not in ((), []):
+            try:
+                checked[name] = _anchored(_READERS[name](value), Path.cwd())
+            except ValueError as error:
+                raise UsageError(f"--{_key(name)}: {error}") from None
+    return checked
+
+
+def from_settings(settings: Settings, names: frozenset[str]) -> dict[str, Any]:
+    checked = {}
+    for name in sorted(names):
+        if settings.file and _key(name) in settings.table:
+            try:
+                value = _READERS[name](settings.table[_key(name)])
+            except ValueError as error:
+                settings.refuse(_key(name), str(error))
+            checked[name] = _anchored(value, settings.file.parent)
+    return checked
+
+
+def combined(*layers: Mapping[str, Any]) -> Options:
+    """A later layer wins, but rule files and ignored ids add up, as for the other commands."""
+    options = Options(out=Path("dist").absolute())
+    for layer in layers:
+        added = {n: (*getattr(options, n), *layer[n]) for n in ("rules", "ignore") if n in layer}
+        options = replace(options, **{**layer, **added})
+    return options
+
+
+def check_together(options: Options, asked: Mapping[str, Any]) -> None:
+    """Refuse an option of the caller's that would silently do nothing."""
+    needs = {"retries": "test", "test_requires": "test", "wheel_dir": "build_command"}
+    needs |= {"build_requires": "build_command", "yes": "fix", "allow_install": "fix"}
+    for name, other in needs.items():
+        if asked.get(name) and not getattr(options, other):
+            raise UsageError(f"--{_key(name)} has no effect without --{_key(other)}")
+    if options.build_command and asked.get("config_setting"):
+        raise UsageError("--config-setting goes to a PEP 517 backend, not to --build-command")
+    if options.no_isolation and options.build_requires:
+        raise UsageError("--build-requires would be installed in your environment: --no-isolation")
+
+
+def command_line(source: str | None, given: Mapping[str, Any]) -> str:
+    """The command that asks for the same again, for the fixes that findings show."""
+    words = ["buildmedic", "build", *filter(None, [source])]
+    for name, value in given.items():
+        for item in value if isinstance(value, list | tuple) else [value]:
+            if item is True:
+                words.append(f"--{_key(name)}")
+            elif item is not None and item is not False:
+                words += [f"--{_key(name)}", str(item)]
+    return shlex.join(words)
+
+
+def _key(name: str) -> str:
+    return name.replace("_", "-")
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    if isinstance(value, tuple):
+        return tuple(_anchored(item, folder) for item in value)
+    if isinstance(value, _Python):
+        is_path = os.sep in value or (folder / value / "bin").is_dir()
+        return os.path.abspath(folder / os.path.expanduser(value)) if is_path else str(value)
+    return Path(os.path.abspath(folder / value)) if isinstance(value, Path) else value
+
+
+class _Python(str):
+    """A version, a program's name, or a path, which is relative to whoever names it."""
+
+    __slots__ = ()
+
+
+def _text(value: Any) -> str:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str):
+        raise ValueError(f"{value!r} must be a string, in quotes")
+    if not text.strip() or "\0" in text:
+        raise ValueError("must not be empty")
+    return text
+
+
+def _path(value: Any) -> Path:
+    return Path(os.path.expanduser(_text(value)))
+
+
+def _flag(value: Any) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, not {value!r}")
+    return value
+
+
+def _each(reader: Callable[[Any], Any]) -> Callable[[Any], tuple[Any, ...]]:
+    def read(value: Any) -> tuple[Any, ...]:
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(dict.fromkeys(map(reader, items)))
+
+    return read
+
+
+def _at_least(least: int) -> Callable[[Any], int]:
+    def read(value: Any) -> int:
+        if type(value) is not int or value < least:
+            raise ValueError(f"must be a whole number, {least} or more, not {value!r}")
+        return value
+
+    return read
+
+
+def _matching(pattern: str, form: str) -> Callable[[Any], str]:
+    def read(value: Any) -> str:
+        if not re.fullmatch(pattern, _text(value), re.DOTALL):
+            raise ValueError(f"{value!r} is not {form}")
+        return _text(value)
+
+    return read
+
+
+def _duration(value: Any) -> float:
+    found = re.fullmatch(r"(\d*\.?\d+)([smh]?)", str(value))
+    if not found or not float(found[1]):
+        raise ValueError(f"{value!r} is not a time such as 90s, 45m or 2h")
+    return float(found[1]) * _SECONDS[found[2]]
+
+
+def _requirement(value: Any) -> str:
+    try:
+        return str(Requirement(_text(value)))
+    except InvalidRequirement:
+        raise ValueError(f"{value!r} is not a requirement, such as numpy>=2") from None
+
+
+def _architectures(value: Any) -> tuple[int, ...] | None:
+    from buildmedic.binaries.fatbin import parse_gpu
+
+    if isinstance(value, bool):
+        return () if value else None
+    items = value if isinstance(value, list | tuple) else [value]
+    words = re.findall(r"[^\s,;]+", " ".join(map(str, items)).upper().replace("+PTX", ""))
+    try:
+        return tuple(sorted({parse_gpu(word.lower()) for word in words}))
+    except UsageError as error:
+        raise ValueError(str(error)) from None
+
+
+_READERS: Mapping[str, Callable[[Any], Any]] = {
+    "python": _each(lambda value: _Python(_text(value))),
+    **dict.fromkeys(("out", "work_dir", "wheelhouse"), _path),
+    "installer": _matching("auto|pip|uv", "auto, pip or uv"),
+    "jobs": _at_least(1),
+    "retries": _at_least(0),
+    "timeout": _duration,
+    **dict.fromkeys(("fresh", "verbose", "fix", "yes", "allow_install"), _flag),
+    **dict.fromkeys(("no_isolation", "no_repair"), _flag),
+    "rules": _each(_path),
+    "config_setting": _each(_matching(r"[^=]+=.*", "KEY=VALUE")),
+    **dict.fromkeys(("build_command", "wheel_dir", "test"), _text),
+    **dict.fromkeys(("build_requires", "test_requires"), _each(_requirement)),
+    **dict.fromkeys(("exclude_library", "bundle_library", "ignore"), _each(_text)),
+    "expect": _each(_matching(rf"{_MODULE}(?::{_MODULE})?", "MODULE or MODULE:NAME")),
+    "expect_cuda": _architectures,
+    "optional": _each(_matching(_MODULE, "a module's name")),
+}

@@ -1,0 +1,1 @@
+"""The six steps that one interpreter goes through, a module each."""

@@ -1,0 +1,70 @@
+"""A fresh environment, and a wheel for everything that the later steps will install."""
+
+import email.parser
+import re
+from pathlib import Path
+
+from buildmedic.host.installed import canonical
+from buildmedic.host.programs import text_of
+from buildmedic.model import Report
+from buildmedic.model.tomlfile import read_toml
+from buildmedic.pipeline.executor import Executor
+from buildmedic.pipeline.installer import Environment
+from buildmedic.pipeline.lane import Lane, Step
+from buildmedic.pipeline.steps.testing import test_requirements
+
+_NAME = "build-env"
+
+
+def build_environment(lane: Lane) -> Environment:
+    return Environment(lane.folder / _NAME)
+
+
+def _for_building(lane: Lane) -> list[str]:
+    return (
+        [] if lane.options.no_isolation else [*lane.project.requires, *lane.options.build_requires]
+    )
+
+
+def _for_running(folder: Path) -> list[str]:
+    """As far as files state them. Those that setup.py computes are met once the wheel exists."""
+    pyproject = folder / "pyproject.toml"
+    table = read_toml(pyproject).get("project") if pyproject.is_file() else None
+    stated = table.get("dependencies") if isinstance(table, dict) else None
+    if not isinstance(stated, list):
+        metadata = email.parser.HeaderParser().parsestr(text_of(folder / "PKG-INFO"))
+        stated = [r for r in metadata.get_all("Requires-Dist", []) if "extra" not in r]
+    return [text for text in stated if isinstance(text, str) and re.match(r"\w[^{]*$", text)]
+
+
+def _inputs(lane: Lane) -> object:
+    options = lane.options
+    wanted = _for_building(lane), _for_running(lane.project.folder), test_requirements(options)
+    # A command may change its environment, so a new build gets a new one.
+    command = options.build_command and (options.build_command, lane.snapshot.digest)
+    return wanted, command, options.no_isolation, lane.installer.uv, lane.installer.wheelhouse
+
+
+def _perform(lane: Lane, executor: Executor) -> Report:
+    options, installer = lane.options, lane.installer
+    runs_command = bool(options.build_command) and not options.no_isolation
+    environment = installer.create(_NAME, executor, with_pip=runs_command)
+    # Two lists, as a project may build with one NumPy and run with another.
+    provide = installer.install if runs_command else installer.stock
+    built = provide(environment, _for_building(lane), executor)
+    wanted = [*_for_running(lane.project.folder), *test_requirements(options)]
+    if options.no_isolation:
+        from buildmedic.pipeline.borrowing import lend
+
+        lent = lend(lane.python, environment, _for_running(lane.project.folder))
+        wanted = [text for text in wanted if canonical(re.split(r"[^\w.-]", text)[0]) not in lent]
+    built += installer.stock(environment, wanted, executor)
+    return Report("build", "passed", details={"built": built})
+
+
+def _resume(lane: Lane, report: Report) -> bool:
+    kept = all((lane.installer.wheelhouse / name).exists() for name in report.details["built"])
+    return kept and build_environment(lane).python.exists()
+
+
+STEP = Step("dependencies", _inputs, _perform, _resume)

@@ -1,0 +1,54 @@
+"""Stop in seconds on what is certain to fail."""
+
+from dataclasses import replace
+
+from buildmedic.model import Finding, Report
+from buildmedic.pipeline.executor import Executor, failure
+from buildmedic.pipeline.lane import Lane, Step
+
+# A command of the user's may bring its own compilers and tools, but none of these.
+_STOP_ANY_COMMAND = ("little-disk-left", "python-headers-missing")
+
+
+def _inputs(lane: Lane) -> object:
+    options = lane.options
+    cuda = options.expect_cuda is not None
+    return (
+        lane.snapshot.digest,
+        cuda,
+        options.no_isolation,
+        bool(options.build_command),
+        options.fix,
+    )
+
+
+def _perform(lane: Lane, executor: Executor) -> Report:
+    from buildmedic.diagnose.doctor import doctor
+
+    options = lane.options
+    env = {**lane.env, "GIT_OPTIONAL_LOCKS": "0"}
+    if options.no_isolation:
+        env["UV_NO_BUILD_ISOLATION"] = "1"
+    cuda = options.expect_cuda is not None
+    report = doctor(lane.project.folder, python=lane.python.executable, cuda=cuda, env=env)
+    executor.note("\n".join(f"{c['name']}: {c['detail']}" for c in report.details["checks"]))
+    executor.record(report)
+    findings = [
+        finding if _stops(finding, lane) else replace(finding, severity="warning")
+        for finding in lane.heeded(report, "error", "warning").findings
+    ]
+    if any(finding.severity == "error" for finding in findings):
+        raise failure(*sorted(findings, key=lambda finding: finding.severity != "error"))
+    return Report(
+        "build", "passed", folded=tuple(findings), details={"jobs": report.details["jobs"]}
+    )
+
+
+def _stops(finding: Finding, lane: Lane) -> bool:
+    if lane.options.fix and any(fix.steps for fix in finding.fixes):
+        return False
+    wrong_python = finding.values.get("source") == "requires-python"
+    return not lane.options.build_command or wrong_python or finding.problem in _STOP_ANY_COMMAND
+
+
+STEP = Step("preflight", _inputs, _perform)

@@ -1,0 +1,28 @@
+from buildmedic.host.declared_extensions import declared_extensions
+from buildmedic.host.project import read_project
+from support.projects import write
+
+SETUP = """
+import sys
+from setuptools import Extension, setup
+modules = [Extension("a.plain", ["a.c"]), CMakeExtension("stand_in"), Extension(computed, ["b.c"])]
+if sys.platform == "win32":
+    modules.append(Extension("a.windows", ["w.c"]))
+if has_toolkit():
+    modules.append(CUDAExtension(name="a.gpu", sources=["k.cu"]))
+"""
+
+
+def test_setup_py_is_read_for_names_and_their_conditions(tmp_path):
+    found = declared_extensions(read_project(write(tmp_path, {"setup.py": SETUP})))
+    assert [(each.name, each.source, each.conditional, each.cuda) for each in found] == [
+        ("a.plain", "setup.py:3", False, False),
+        ("stand_in", "setup.py:3", True, False),
+        ("a.gpu", "setup.py:7", True, True),
+    ]
+
+
+def test_pyproject_may_declare_them(tmp_path):
+    text = '[project]\n[[tool.setuptools.ext-modules]]\nname = "a.b"\nsources = ["b.c"]\n'
+    found = declared_extensions(read_project(write(tmp_path, {"pyproject.toml": text})))
+    assert [each.name for each in found] == ["a.b"]
