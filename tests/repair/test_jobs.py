@@ -152,6 +152,12 @@ def test_one_job_that_does_not_fit_is_not_tried_again(project):
     assert (report.details["command"], report.details["exit_status"]) == ("make -j4", 2)
 
 
+def test_advice_without_fix_is_the_users_own_command(project):
+    cramped(project, 0, {"Makefile": MAKEFILE})
+    fix = project.run("make", "-s", "-j2", "app").findings[0].fixes[0]
+    assert fix.command == "make -s -j1 app"
+
+
 def test_a_serial_build_is_never_made_parallel(project):
     cramped(project, 0, {"Makefile": MAKEFILE})
     assert len(project.run("make", fix=True).details["attempts"]) == 1

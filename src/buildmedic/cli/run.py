@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from buildmedic.cli.recording import Record, job_options
 from buildmedic.cli.reporting import Output, report_options
 from buildmedic.model import UsageError
 from buildmedic.model.scrubbing import scrub
@@ -74,7 +75,10 @@ def _ask(question: str) -> bool:
 )
 @click.option("--ignore", metavar="ID", multiple=True, help="A problem to leave out.")
 @report_options
-def command(output: Output, words: tuple[str, ...], strict: bool, **options: Any) -> int:
+@job_options
+def command(
+    output: Output, record: Record, words: tuple[str, ...], strict: bool, **options: Any
+) -> int:
     """Build under watch; with --fix, repair and retry.
 
     The command keeps its output, input, signals and exit status. After it comes the diagnosis, or
@@ -100,7 +104,7 @@ def command(output: Output, words: tuple[str, ...], strict: bool, **options: Any
         ask=_ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None,
         foreground=True,
     )
-    report = run(words, console=console, **options)
+    report = record(run(words, console=console, **options))
     status: int = report.details["exit_status"]
     if report.details["open_line"] and output.format == "text" and not output.file:
         with contextlib.suppress(OSError):

@@ -256,7 +256,7 @@ class Runner:
                 output = self._refined(output, attempt.recipe, attempt.recipe.env)
                 found += check_failed(settings.check, ended.status, output)
         for module in () if self.received else settings.expect:
-            from buildmedic import imports
+            from buildmedic.diagnose.importing.command import imports
 
             python = self._python(attempt.recipe)
             imported = imports(module, python=python, cwd=settings.cwd, env=settings.env)

@@ -27,6 +27,7 @@ _CMAKE_ENTRIES = {
     "CUDAARCHS": "CMAKE_CUDA_ARCHITECTURES",
 }
 _COMPILERS = ("CC", "CXX", "FC", "CUDACXX", "CUDAHOSTCXX", "NVCC_CCBIN")
+_DEPEND_ON_THE_COMMAND = ("limit-jobs", "append-flag", "add-argument", "constrain-build")
 _RETRY_PAUSE_SECONDS = 2
 
 
@@ -50,6 +51,20 @@ def changes_for(finding: Finding, fix: Fix, site: Site) -> Iterator[Change]:
                 change = replace(change, rebuilds=True)
                 change = change.to(installers.build_again(change.recipe, site))
             yield change
+
+
+def with_exact_commands(finding: Finding, site: Site) -> Finding:
+    """The catalog guesses how an option reaches a build. Here the build's command is known."""
+    fixes = []
+    for fix in finding.fixes:
+        if fix.steps and all(step.action in _DEPEND_ON_THE_COMMAND for step in fix.steps):
+            with contextlib.suppress(NotApplicable, OSError):
+                change = next(changes_for(finding, fix, site), None)
+                if change and not change.recipe.cmake_entries:
+                    command = change.recipe.command(site.runner.settings.env, site.runner.state)
+                    fix = replace(fix, summary=change.fix.summary, command=command)
+        fixes.append(fix)
+    return replace(finding, fixes=tuple(fixes))
 
 
 def _without_needless_rebuild(fix: Fix) -> Fix:

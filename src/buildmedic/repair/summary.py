@@ -8,7 +8,9 @@ from typing import Any
 from buildmedic.diagnose.watching import duration_text, size_text
 from buildmedic.model import Block, Fields, Report
 from buildmedic.repair.attempt import Attempt, Runner
+from buildmedic.repair.change import Site
 from buildmedic.repair.loop import Repair, Trial
+from buildmedic.repair.planning import with_exact_commands
 
 
 def summarise(runner: Runner, repair: Repair) -> Report:
@@ -23,12 +25,14 @@ def summarise(runner: Runner, repair: Repair) -> Report:
         for t in repair.trials
         if t.kept
     ]
-    log = runner.settings.log or final.log
+    log, site = runner.settings.log or final.log, Site(runner, final)
     return replace(
         report,
         command="run",
         verdict="unknown" if runner.received else report.verdict,
-        findings=() if final.succeeded else report.findings,
+        findings=()
+        if final.succeeded
+        else tuple(with_exact_commands(f, site) for f in report.findings),
         folded=(*repaired, *report.folded, *(report.findings if final.succeeded else ())),
         gaps=tuple(gap for gap in report.gaps if not final.succeeded or "incomplete" in gap),
         blocks=(*_blocks(repair), *(() if final.succeeded else report.blocks)),

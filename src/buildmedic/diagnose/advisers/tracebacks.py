@@ -15,6 +15,11 @@ _BUILD_SCRIPT = re.compile(r"\bsetup\.py$|build_meta\.py$|_in_process\.py$|^<str
 _BUILD_FRONTEND = re.compile(
     r"setup\.py|egg_info|build_meta|[Gg]etting requirements to build|Preparing metadata"
 )
+# For a traceback whose frames are all a project's own backend or helper.
+_FAILED_HOOK = re.compile(
+    r"Call to '\S+_(?:wheel|editable|sdist)' failed|BackendUnavailable"
+    r"|requirements to build \w+(?: did not run|: finished with status 'error')"
+)
 _ISOLATED = re.compile(r"pip-build-env-|[/\\]build-env-|[/\\]builds-v\d|Installing build dependen")
 
 
@@ -40,7 +45,9 @@ def culprit(case: Case, besides: str = "") -> str | None:
 
 def in_build_script(case: Case) -> bool:
     ran_one = any(_BUILD_SCRIPT.search(path) for path in frames(case))
-    return ran_one and bool(_BUILD_FRONTEND.search(case.nearby))
+    return bool(
+        (ran_one and _BUILD_FRONTEND.search(case.nearby)) or _FAILED_HOOK.search(case.nearby)
+    )
 
 
 def is_isolated(case: Case) -> bool:
