@@ -7,6 +7,7 @@ import sys
 import pytest
 from jsonschema import Draft202012Validator
 
+from buildmedic import history_add
 from buildmedic.cli import COMMANDS
 from buildmedic.model.saved import report_from_json
 from buildmedic.render import FORMATS, render
@@ -25,6 +26,9 @@ SAMPLES = {
     "link --json -- gcc calls.o -o calls": "failed",
     "run --json -- gcc -c broken.c": "failed",
     "run --json -- gcc --version": "passed",
+    "run --json --job cc --db runs.db -- gcc -c broken.c": "failed",
+    "history add --json --db added.db failed.log saved.json": "passed",
+    "history show --json --db stored.db": "failed",
     "report --json saved.json": "failed",
     "problems --json": None,
     "problems --json header-missing": None,
@@ -42,6 +46,7 @@ def project(tmp_path_factory):
     subprocess.run([gcc, "-shared", "calls.o", "-o", "libcalls.so"], cwd=folder, check=True)
     with (folder / "failed.log").open("w") as log:
         subprocess.run([gcc, "-c", "broken.c"], cwd=folder, stderr=log)
+    history_add(folder / "failed.log", folder / "saved.json", db=folder / "stored.db")
     return folder
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from buildmedic.cli import INTERRUPTED
+from buildmedic.cli.recording import Record, job_options
 from buildmedic.cli.reporting import Output, report_options
 from buildmedic.model.scrubbing import scrub
 from buildmedic.pipeline.command import Interrupted, build
@@ -68,7 +69,10 @@ def _many(*names: str, metavar: str, help: str) -> Callable[[Any], Any]:
 @_many("--rules", metavar="PATH", help="A rule file of your own.")
 @_many("--ignore", metavar="ID", help="A problem that must not stop the build.")
 @report_options
-def command(output: Output, source: str | None, expect_cuda: str | None, **options: Any) -> int:
+@job_options
+def command(
+    output: Output, record: Record, source: str | None, expect_cuda: str | None, **options: Any
+) -> int:
     """Build wheels, and show that they work.
 
     SOURCE is a folder (the current one by default), an sdist, a git URL or a requirement. For each
@@ -104,7 +108,7 @@ def command(output: Output, source: str | None, expect_cuda: str | None, **optio
     _interrupt_on_termination()
     cuda = True if expect_cuda == _ANY_GPU else expect_cuda
     try:
-        return output.write(build(source, expect_cuda=cuda, console=console, **options))
+        return output.write(record(build(source, expect_cuda=cuda, console=console, **options)))
     except Interrupted as interrupted:
         output.write(interrupted.report)
         return INTERRUPTED

@@ -4,12 +4,11 @@ import sys
 
 import click
 
+from buildmedic.cli.recording import spare_history
 from buildmedic.cli.reporting import Output, report_options
 from buildmedic.history.adding import history_add
-from buildmedic.history.database import locate
 from buildmedic.history.showing import RUNS, history_show
 from buildmedic.host.resources import usable_cpus
-from buildmedic.model import UsageError
 
 _db_option = click.option(
     "--db",
@@ -66,7 +65,7 @@ def add(
       buildmedic history add --job nightly --one-run build.log junit.xml
       buildmedic history add --db fleet.db --job '{folder}' artifacts/*/report.json
     """
-    _protect(db, output)
+    spare_history(db, output)
     given = [sys.stdin.buffer if name == "-" else name for name in inputs]
     shown = sys.stderr is not None and sys.stderr.isatty()
     report = history_add(
@@ -98,13 +97,8 @@ def show(db: str | None, job: str | None, runs: int, output: Output) -> int:
       buildmedic history show --job nightly
       buildmedic history show --db fleet.db --format html --output history.html
     """
-    _protect(db, output)
+    spare_history(db, output)
     return output.write(history_show(db=db, job=job, runs=runs, everything=output.show_all))
-
-
-def _protect(db: str | None, output: Output) -> None:
-    if output.file and output.file.resolve() == locate(db).resolve():
-        raise UsageError(f"--output would overwrite the history {output.file}")
 
 
 def _count(done: int, total: int) -> None:

@@ -57,12 +57,15 @@ def writing(path: Path) -> Iterator[sqlite3.Connection]:
         check_writable(path)
         path.resolve().parent.mkdir(parents=True, exist_ok=True)
         with closing(_connect(path, "rwc")) as connection:
+            if not path.stat().st_size:
+                # Pages that spill from the cache reach the file before its header does, and until
+                # then nobody would know a new file for ours. So its tables are committed first.
+                connection.execute("PRAGMA cache_spill = OFF")
             _begin_writing(connection)
             if (version := _version(path, connection)) < schema.current_version():
-                # On its own: a large transaction writes the header last, and until then another
-                # process would not know a new file for ours.
                 schema.migrate(connection, version)
                 connection.execute("COMMIT")
+                connection.execute("PRAGMA cache_spill = ON")
                 _begin_writing(connection)
                 _version(path, connection)
             yield connection

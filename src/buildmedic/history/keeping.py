@@ -43,12 +43,10 @@ def run_of(report: Report, job: str, digest: str, source: str) -> Run:
     run = Run(job, digest, storable(source, secrets), report.verdict, _listed(report))
     if (started := parse_time(report.details.get("started"))) is not None:
         run.time, run.time_from = started, "content"
-    for name, seconds in _timed(report.details.get("steps")):
+    for name, seconds in _steps(report):
         if seconds is not None:
             name = normalise_subject(storable(name, secrets))
             run.steps[name] = run.steps.get(name, 0) + seconds
-    if not run.steps and (seconds := _seconds(report.details.get("seconds"))):
-        run.steps[WHOLE_RUN] = seconds
     for name, seconds in _timed(report.details.get("passed_tests")):
         run.results[storable(name, secrets)] = Result("passed", seconds)
     causes, positions = _causes(report)
@@ -59,6 +57,8 @@ def run_of(report: Report, job: str, digest: str, source: str) -> Run:
     for test in report.tests:
         result = Result(test.status, _seconds(test.seconds), positions.get(test.name))
         _keep_worse(run, storable(test.name, secrets), result)
+    if run.listed == "failures" and run.broke_in_the_build:
+        run.listed = "some"  # with --keep-going, only the tests that were built have run
     return run
 
 
@@ -100,10 +100,26 @@ def _listed(report: Report) -> Listed:
     return "failures" if report.tests or report.verdict in ("passed", "suspect") else "some"
 
 
-def _timed(entries: Any) -> Iterator[tuple[str, float | None]]:
+def _steps(report: Report) -> Iterator[tuple[str, float | None]]:
+    details = report.details
+    yield from _timed(details.get("steps"))
+    if report.command == "run" and not details.get("steps"):
+        yield WHOLE_RUN, _seconds(details.get("seconds"))
+    for lane in _records(details.get("interpreters")):
+        # A step of `build` that was cached took no time, and one that failed was cut short.
+        done = [step for step in _records(lane.get("steps")) if step.get("status") == "passed"]
+        for name, seconds in _timed(done):
+            yield f"Python {lane.get('python')}: {name}", seconds
+
+
+def _records(entries: Any) -> list[dict[str, Any]]:
     """A saved report's `details` may hold anything."""
-    for entry in entries if isinstance(entries, list | tuple) else ():
-        if isinstance(entry, dict) and isinstance(entry.get("name"), str):
+    return [e for e in entries if isinstance(e, dict)] if isinstance(entries, list | tuple) else []
+
+
+def _timed(entries: Any) -> Iterator[tuple[str, float | None]]:
+    for entry in _records(entries):
+        if isinstance(entry.get("name"), str):
             yield entry["name"], _seconds(entry.get("seconds"))
 
 

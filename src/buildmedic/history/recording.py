@@ -11,15 +11,11 @@ from buildmedic.history import database
 from buildmedic.history.adding import history_add
 from buildmedic.history.database import StrPath
 from buildmedic.history.inputs import explained, job_name
-from buildmedic.model import BuildmedicError, InputError, Report, UsageError
+from buildmedic.model import BuildmedicError, InputError, Report
 
 
-def check_recording(job: str | None, db: StrPath | None) -> None:
+def check_recording(job: str, db: StrPath | None) -> None:
     """Before the build, as a mistake that is found after it has cost an hour."""
-    if job is None:
-        if db is not None:
-            raise UsageError("--db says where --job records; give the job a name too")
-        return
     job_name(job)
     database.check_writable(database.locate(db))
 
