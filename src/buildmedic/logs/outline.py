@@ -4,7 +4,7 @@ Every marker is optional, since people paste fragments.
 """
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -41,6 +41,7 @@ class Success(NamedTuple):
     tool: str
 
 
+_MOST_BUILDS = 200
 _NEW_BUILD = (
     r"^(?:Subject: )?(?:Build failed in Jenkins: (?P<job>.+ #\d+)|Started by (?:user|timer"
     r"|upstream)"
@@ -137,6 +138,7 @@ def attempts(lines: Lines) -> list[Attempt]:
             heads.append((index, found["job"] or ""))
     if len(heads) < 2:
         return [Attempt(lines, heads[0][1] if heads else "")]
+    heads = heads[-_MOST_BUILDS:]
     starts = [0, *(index for index, _ in heads[1:]), len(lines)]
     return [
         Attempt(lines.part(starts[number], starts[number + 1]), job or f"build {number + 1}")
@@ -152,19 +154,23 @@ def _spans(starts: list[int], end: int) -> Iterator[tuple[int, int]]:
     return zip(starts, [*starts[1:], end], strict=False)
 
 
+def _any_within(lines: list[int], start: int, end: int) -> bool:
+    return bisect_left(lines, start) < bisect_left(lines, end)
+
+
 def _ci_steps(lines: Lines, relays: Sequence[Message]) -> Iterator[Step]:
     heads = dict(
         lines.search(_CI_STEP, "##[group]Run ", "##[section]", "section_start:", "Post job")
     )
     failures = [i for i in range(len(lines)) if lines[i].flagged]
-    failures += [relay.line for relay in relays if relay.tool == "ci"]
+    failures = sorted([*failures, *(relay.line for relay in relays if relay.tool == "ci")])
     # GitLab reports the failure after its clean-up sections, far from the script that failed.
     on_gitlab = any(found[0].startswith("section_start") for found in heads.values())
     if not heads and not failures:
         return
     for start, end in _spans(sorted({0, *heads}), len(lines)):
         name = heads[start][1].removeprefix("Run ") if start in heads else ""
-        failed = any(start <= line < end for line in failures)
+        failed = _any_within(failures, start, end)
         if on_gitlab and name.startswith(("step_script", "build_script")):
             failed = bool(failures)
         yield Step(start, end, "ci", name, failed)
@@ -176,8 +182,8 @@ def _tasks(lines: Lines, relays: Sequence[Message]) -> Iterator[Step]:
     failures = [relay.line for relay in relays if relay.tool == "ansible"]
     for start, end in _spans(sorted(heads), len(lines)):
         if name := heads[start][1]:
-            failed = any(start <= line < end for line in failures)
-            yield Step(start, end, "ansible", name, failed, any(start <= i < end for i in ignored))
+            failed = _any_within(failures, start, end)
+            yield Step(start, end, "ansible", name, failed, _any_within(ignored, start, end))
 
 
 def _commands(lines: Lines, relays: Sequence[Message]) -> Iterator[Step]:
@@ -190,7 +196,7 @@ def _commands(lines: Lines, relays: Sequence[Message]) -> Iterator[Step]:
     for start, end in _spans(sorted({*instructions, *prompts}), len(lines)):
         if start in instructions and (at := bisect_right(ends, start)) < len(ends):
             end = min(end, ends[at])
-        failed = bisect_right(failures, end - 1) > bisect_right(failures, start)
+        failed = _any_within(failures, start + 1, end)
         if found := prompts.get(start):
             folder = re.split(r"[/\\]", found["a"] or found["b"] or found["c"] or "")[-1]
             yield Step(start, end, "prompt", found["command"], failed, folder=folder)

@@ -8,11 +8,14 @@ first hits kept, a few of each shape, and its last. The readers then see only th
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from buildmedic.logs.literals import Engine, best_engine
 
-KEPT_WHOLE = 2 << 20
+if TYPE_CHECKING:
+    from buildmedic.logs.results.long_logs import ResultRows
+
+KEPT_WHOLE, LINES_KEPT_WHOLE = 2 << 20, 25_000
 BLOCK = 4 << 10
 CHUNK = 64 * BLOCK
 MARGIN = 2  # blocks on each side of a hit
@@ -66,10 +69,12 @@ class Sieve:
         watch: Watch | None = None,
     ) -> None:
         self._watch = watch
+        self.result_rows: ResultRows | None = None
         self._triggers, self._make_engine = triggers, engine
         self._engine: Engine | None = None
         self._kept_whole = kept_whole
         self._pending = bytearray()
+        self._lines = 0
         self._unfinished_colour = b""
         self._window = self._previous = _Window(b"", 0, 1, 0)
         self._kept: dict[int, Piece] = {}
@@ -87,9 +92,12 @@ class Sieve:
             self._watch(data)
         if not self._engine:
             self._pending += data
-            if len(self._pending) <= self._kept_whole:
+            self._lines += data.count(b"\n")
+            if len(self._pending) <= self._kept_whole and self._lines <= LINES_KEPT_WHOLE:
                 return
-            self._engine = self._make_engine(self._triggers())
+            from buildmedic.logs.results.long_logs import ResultRows
+
+            self._engine, self.result_rows = self._make_engine(self._triggers()), ResultRows()
             data, self._pending = bytes(self._pending), bytearray()
         self._pending += self._without_colour(data)
         while len(self._pending) >= CHUNK:
@@ -121,7 +129,7 @@ class Sieve:
         return data
 
     def _scan(self, chunk: bytearray) -> None:
-        assert self._engine
+        assert self._engine and self.result_rows
         self._previous = old = self._window
         first = max(0, old.end_block - MARGIN - 1)
         margin = old.data[(first - old.first_block) * BLOCK :]
@@ -130,7 +138,9 @@ class Sieve:
         for pieces, blocks in self._unfinished_last:
             pieces.update((b, window.piece(b)) for b in blocks if b < window.end_block)
         self._unfinished_last = []
-        for trigger in sorted(self._engine.present(window.data)):
+        present = self._engine.present(window.data)
+        self.result_rows.look(window.data, number, column, present)
+        for trigger in sorted(present):
             self._hits_of(trigger, max(0, len(margin) - len(trigger) + 1))
         for block in self._wanted:
             if first <= block < window.end_block and block not in self._kept:

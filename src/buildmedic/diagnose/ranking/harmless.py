@@ -31,14 +31,17 @@ class Survived(NamedTuple):
 
 
 def strike_out(build: Build, exit_status: int | None) -> None:
-    stretches = list(_stretches(build, exit_status))
+    # For each line, the first reason to pass over an error there, and over a skipped extension.
+    over, for_good = [""] * len(build.lines), [""] * len(build.lines)
+    for lines, reason, lasting in reversed(list(_stretches(build, exit_status))):
+        span = slice(max(0, lines.start), lines.stop)
+        over[span] = reasons = [reason] * len(over[span])
+        if lasting:
+            for_good[span] = reasons
     for hit in build.hits:
-        lasting = hit.role in ("suspect", "warning")
-        covering = (
-            s.reason for s in stretches if hit.line in s.lines and (s.for_good or not lasting)
-        )
-        hit.harmless = hit.harmless or _by_itself(build, hit) or next(covering, "")
-    build.relays = [r for r in build.relays if not any(r.line in s.lines for s in stretches)]
+        reasons = for_good if hit.role in ("suspect", "warning") else over
+        hit.harmless = hit.harmless or _by_itself(build, hit) or reasons[hit.line]
+    build.relays = [relay for relay in build.relays if not over[relay.line]]
     _strike_probes(build)
     _strike_outlived(build)
 
@@ -46,6 +49,8 @@ def strike_out(build: Build, exit_status: int | None) -> None:
 def _by_itself(build: Build, hit: Hit) -> str:
     if hit.problem.id in build.catalog.ignored:
         return f"{hit.problem.id} is set to be ignored"
+    if hit.kind != "test" and hit.line in build.discounted:
+        return build.discounted[hit.line]
     if hit.role == "harmless":
         return f"it is known to be harmless ({hit.problem.id})"
     if hit.follows == "ignored":
@@ -64,7 +69,7 @@ def _stretches(build: Build, exit_status: int | None) -> Iterator[Survived]:
         end = next((at for at in lines.find("cwd: ") if 0 < at - start < 60), start)
         yield Survived(range(start, end), "it is part of a script that pip shows", True)
     for start, line, tool in build.successes:
-        if tool == "job" and not any(r.line > line for r in build.relays):
+        if tool == "job" and not (build.relays and build.relays[-1].line > line):
             yield Survived(range(line), f"the job succeeded on line {build.number(line)}")
         elif start < line:
             what = "configuring" if tool == "configure" else tool
@@ -113,6 +118,8 @@ def _retries(build: Build) -> Iterator[Survived]:
     relays = [relay for relay in build.relays if relay.tool not in ("ci", "jenkins")]
     relay_lines = [relay.line for relay in relays]
     steps = [0, *(step.start for step in build.steps if step.runner != "prompt")]
+    ends = (s.line + 1 for s in build.successes if not build.lines.indent(s.line))
+    starts = sorted({0, *ends, *(step.start for step in build.steps)})
     floor = 0
     for _, line, tool in build.successes:
         floor = max(floor, steps[bisect_right(steps, line) - 1])
@@ -120,11 +127,11 @@ def _retries(build: Build) -> Iterator[Survived]:
         if not failures or tool in ("setuptools", "job"):
             continue
         last = failures[-1].line
-        announced = any(last - 2 <= at < min(line, last + 10) for at in notices)
+        announced = bisect_left(notices, last - 2) < bisect_left(notices, min(line, last + 10))
         if (announced and tool != "configure") or _succeeds_at_the_same(
             tool, build.lines.plain[line], failures
         ):
-            start = _start_of_run(build, failures[0].line)
+            start = starts[bisect_right(starts, failures[0].line) - 1]
             reason = f"a later try succeeded on line {build.number(line)}"
             yield Survived(range(start, line), reason)
             floor = line
@@ -145,13 +152,6 @@ def _succeeds_at_the_same(tool: str, success: str, failures: list[Message]) -> b
             re.search(rf" {re.escape(n)}(?:-\d|[ :]|$)", done) for n in names
         )
     return tool == "configure" and tools == {"cmake"} and success.startswith("--")
-
-
-def _start_of_run(build: Build, line: int) -> int:
-    earlier = [
-        s.line + 1 for s in build.successes if s.line < line and not build.lines.indent(s.line)
-    ]
-    return max([0, *earlier, *(step.start for step in build.steps if step.start < line)])
 
 
 def _strike_probes(build: Build) -> None:

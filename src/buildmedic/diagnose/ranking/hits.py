@@ -12,7 +12,7 @@ from buildmedic.logs.facts import read_facts
 from buildmedic.logs.lines import Lines
 from buildmedic.logs.readers import Message, read_messages
 from buildmedic.logs.readers.voices import voice
-from buildmedic.logs.test_output import TestEntry, read_tests
+from buildmedic.logs.results import TestEntry, TestOutput, read_tests
 from buildmedic.model import Facts, Location
 
 # Besides the readers' kinds: a failed test, and a line that only a rule knows, by who said it.
@@ -62,7 +62,12 @@ class Build:
     """Everything that was read from one attempt."""
 
     def __init__(
-        self, attempt: outline.Attempt, source: str, catalog: Catalog, given: Facts
+        self,
+        attempt: outline.Attempt,
+        source: str,
+        catalog: Catalog,
+        given: Facts,
+        tests: TestOutput | None = None,
     ) -> None:
         self.lines: Lines = attempt.lines
         self.label, self.source, self.catalog, self.given = attempt.label, source, catalog, given
@@ -74,9 +79,12 @@ class Build:
         """Those that still stand, once the failures that the build survived are struck out."""
         self.steps = outline.steps(self.lines, self.relays)
         self.successes = outline.successes(self.lines, self.relays, self.steps)
-        self.tests = read_tests(self.lines)
+        self.tests = tests or read_tests(self.lines)
         self.hits = self._hits(messages, rules)
         self.decisions: list[str] = []
+        self.discounted: dict[int, str] = {}
+        self.failed_before: set[str] = set()
+        """The lines, each with its reason, and the failed tests that a good log has too."""
 
     def number(self, index: int) -> int:
         return self.lines[index].number

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from buildmedic.diagnose.ranking.hits import Build, Hit
@@ -52,9 +53,10 @@ def _unannounced(build: Build) -> Iterator[Suspect]:
         return
     starts = dict(lines.search(r"^building '([\w.]+)' extension", "building '"))
     last_tries = {found[1]: index for index, found in starts.items()}
+    ends = dict(pairwise([*starts, len(lines)]))
     places = [hit.line for hit in build.hits]
     for name, start in last_tries.items():
-        end = next((index for index in starts if index > start), len(lines))
+        end = ends[start]
         output = "\n".join(lines.plain[start : min(end, start + _REACH)])
         gave_up = re.search(r"[Cc]ommand '.+' (?:failed|returned non-zero)", output)
         if not gave_up or re.search(r" -(?:shared|bundle) | /DLL ", output):

@@ -51,6 +51,10 @@ def judge(build: Build, exit_status: int | None = None) -> Report:
     findings = tuple(
         finding for finding, _ in worded if finding.problem not in build.catalog.ignored
     )
+    if findings and build.lines.find("PLAY RECAP"):
+        from buildmedic.diagnose.ranking.task_times import with_task_time
+
+        findings = (with_task_time(findings[0], build.lines), *findings[1:])
     hidden = _folded(build, shown, root.hit if root else None)
     return Report(
         "explain",
@@ -156,7 +160,7 @@ def _harmless_decisions(build: Build) -> list[str]:
 
 
 def _gaps(build: Build, roots: list[Root]) -> list[str]:
-    gaps, tests = [], build.tests
+    gaps, tests = list(build.tests.gaps), build.tests
     where = f"{build.label}: " if build.label else ""
     cuts = build.lines.search(r"^\[\.\.\.truncated ([\d.]+ \w+)\.\.\.\]", "[...truncated ")
     cut = next((f"Jenkins cut {found[1]} from this log" for _, found in cuts), "")
