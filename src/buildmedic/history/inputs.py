@@ -102,7 +102,10 @@ def _read(item: Item) -> Reading:
         saved.sort(key=lambda pair: by_number(pair[0]))
         return Reading([_saved_run(item, name, data) for name, data in saved], saved=True)
     job = job_name(item.job or DEFAULT_JOB, item.source)
-    return Reading([run_of(explained(item.path), job, digest_of_all(digests), item.source)])
+    run = run_of(explained(item.path), job, digest_of_all(digests), item.source)
+    # Beside the logs lie coverage.xml and the like, which tell of no run.
+    stray = item.folder and item.path.suffix in (".json", ".xml") and run.verdict == "unknown"
+    return Reading([] if stray and not run.results else [run])
 
 
 def explained(log: Path) -> Report:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from buildmedic.history import store
 from buildmedic.history.failures import Failure, failures_in
 from buildmedic.history.flakiness import Flaky, flaky_tests
-from buildmedic.history.runs import Cause, Run
+from buildmedic.history.runs import Cause, Result, Run
 from buildmedic.history.slowdowns import LEAST_SECONDS, Slowdown, slowdowns_in
 
 # How far back the start of a failure is looked for, so that a job red for years stays quick.
@@ -37,13 +37,31 @@ class Ranked(NamedTuple):
 def review(connection: sqlite3.Connection, job: str, stored: int, window: int) -> Review:
     runs = store.latest_runs(connection, job, min(window, stored))
     store.load_steps(connection, runs)
-    store.load_results(connection, runs, store.notable_tests(connection, runs, LEAST_SECONDS))
+    _load_results(connection, runs, store.notable_tests(connection, runs, LEAST_SECONDS))
     flaky = flaky_tests(runs)
     failures = failures_in(runs, flaky)
     while window < min(stored, LONGEST_SEARCH) and any(map(starts_earlier, failures)):
         window = min(window * _WIDENING, LONGEST_SEARCH)
         failures = _traced_back(connection, failures, store.latest_runs(connection, job, window))
     return Review(job, stored, runs, failures, flaky, slowdowns_in(runs))
+
+
+def _load_results(connection: sqlite3.Connection, runs: list[Run], tests: set[str]) -> None:
+    """Fills in the passes of a runner that names none, in a log where another runner does.
+
+    Such a test never shows as passed. It passed in the runs of the same suite that lack it.
+    """
+    store.load_results(connection, runs, tests)
+    listing = [run for run in runs if run.listed == "all" and not run.broke_in_the_build]
+    alike: dict[int, set[int]] = {}
+    for test in tests:
+        named = [run for run in listing if test in run.results]
+        if 0 < len(named) < len(listing) and all(r.results[test].status != "passed" for r in named):
+            if named[-1].id not in alike:
+                alike[named[-1].id] = store.runs_like(connection, named[-1], len(runs))
+            for run in listing:
+                if run.id in alike[named[-1].id]:
+                    run.results.setdefault(test, Result("passed"))
 
 
 def starts_earlier(failure: Failure) -> bool:
@@ -55,7 +73,7 @@ def _traced_back(
     connection: sqlite3.Connection, failures: list[Failure], runs: list[Run]
 ) -> list[Failure]:
     unsettled = [failure for failure in failures if starts_earlier(failure)]
-    store.load_results(connection, runs, {f.test for f in unsettled if f.test is not None})
+    _load_results(connection, runs, {f.test for f in unsettled if f.test is not None})
     longer = {f.identity: f for f in failures_in(runs, only={f.identity for f in unsettled})}
     return [
         longer[failure.identity]._replace(seen=failure.seen) if starts_earlier(failure) else failure

@@ -116,6 +116,16 @@ def load_results(connection: sqlite3.Connection, runs: Sequence[Run], tests: set
             by_id[run].results[test] = Result(status, seconds, cause)
 
 
+def runs_like(connection: sqlite3.Connection, run: Run, count: int) -> set[int]:
+    """Those of its job's latest that ran the same suite, going by one test that passed in it."""
+    rows = connection.execute(
+        f"SELECT run FROM results WHERE run IN ({_LATEST}) AND test ="
+        " (SELECT test FROM results WHERE run = :run AND status = 'passed' LIMIT 1)",
+        {**_window(connection, run.job, count), "run": run.id},
+    )
+    return {number for (number,) in rows}
+
+
 def _window(connection: sqlite3.Connection, job: str, count: int) -> dict[str, int]:
     (number,) = connection.execute("SELECT id FROM jobs WHERE name = ?", (job,)).fetchone()
     return {"job": number, "count": count}

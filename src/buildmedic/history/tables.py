@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from buildmedic.diagnose.findings import shortened
-from buildmedic.diagnose.watching import duration_text
+from buildmedic.diagnose.ranking.task_times import duration
 from buildmedic.history import flakiness
 from buildmedic.history.failures import Failure
 from buildmedic.history.flakiness import Flaky
@@ -48,6 +48,7 @@ def blocks(
 ) -> Iterator[Block]:
     fleet, most = len(reviews) > 1, None if everything else _MOST_ROWS
     groups = grouped([failure for job in reviews for failure in job.failures])
+    rows: list[Row]
     if fleet and (standing := [ranked for ranked in causes if ranked.jobs]):
         rows = [(f"{len(r.jobs):,}", f"{r.runs:,}", _summary(r), _names(r.jobs)) for r in standing]
         yield _table("Causes across jobs", ("jobs", "runs", "cause", "in"), rows, most)
@@ -125,7 +126,7 @@ def _flaky_row(test: Flaky, fleet: bool) -> Row:
 
 
 def _series(slowdown: Slowdown, fleet: bool) -> Series:
-    change = f"{duration_text(slowdown.before)} to {duration_text(slowdown.after)}"
+    change = f"{duration(slowdown.before)} to {duration(slowdown.after)}"
     return Series(
         f"{slowdown.since.job}: {slowdown.name}" if fleet else slowdown.name,
         tuple(Point(run.label, seconds) for run, seconds in slowdown.timings),
