@@ -56,7 +56,8 @@ def package_facts(lines: Lines, line: int, facts: Facts) -> dict[str, str]:
 def _package_at(lines: Lines, line: int) -> tuple[str, bool]:
     marks = [mark for mark in lines.search(_BEFORE, *_BEFORE_LITERALS) if mark[0] <= line]
     # With -v, pip shows the build's own dependencies being collected, indented.
-    while marks and _is_finished_download(lines, marks[-1][0], line):
+    installed = {lines.indent(at): at for at in lines.find("Successfully installed ") if at <= line}
+    while marks and _is_finished_download(lines, marks[-1][0], installed):
         marks.pop()
     name = ""
     if marks:
@@ -71,16 +72,12 @@ def _package_at(lines: Lines, line: int) -> tuple[str, bool]:
     return name, is_local and not (name and _was_fetched(lines, name))
 
 
-def _is_finished_download(lines: Lines, index: int, line: int) -> bool:
+def _is_finished_download(lines: Lines, index: int, last_installed: dict[int, int]) -> bool:
     """It came as a wheel, or its installation is over, so it is not what is being built."""
     if not lines.plain[index].startswith("Collecting "):
         return False
-    if any(".whl" in text for text in lines.plain[index + 1 : index + 3][:1]):
-        return True
-    return any(
-        index < at <= line and lines.indent(at) == lines.indent(index)
-        for at in lines.find("Successfully installed ")
-    )
+    is_wheel = ".whl" in "".join(lines.plain[index + 1 : index + 2])
+    return is_wheel or index < last_installed.get(lines.indent(index), -1)
 
 
 def _spelled(name: str) -> str:
