@@ -53,6 +53,7 @@ def test_a_stale_cuda_home_and_a_dropped_architecture(world):
     assert problems(world.doctor(), "warning") == []
 
 
+@pytest.mark.full
 def test_a_host_compiler_newer_than_nvcc_allows(world):
     world.env["CUDAHOSTCXX"] = str(
         world.script("g++-next", 'exec g++ -w -U__GNUC__ -D__GNUC__=99 "$@"')
@@ -95,6 +96,7 @@ def test_an_old_driver_and_lists_that_leave_out_the_gpu(world):
     assert "TORCH_CUDA_ARCH_LIST leaves out this machine's GPU" in summaries
 
 
+@pytest.mark.full
 def test_a_launch_that_fails_is_reported_with_the_runtimes_words(world):
     world.recorded_gpu()
     report = world.doctor(cuda=True)

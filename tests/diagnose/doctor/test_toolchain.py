@@ -60,6 +60,7 @@ def test_a_compiler_that_answers_its_version_but_cannot_compile_is_caught(world)
     assert "licence expired" in report.findings[0].evidence[0].text
 
 
+@pytest.mark.full
 def test_a_cross_compiler_is_an_error_unless_a_cross_build_is_declared(world):
     other = "aarch64" if os.uname().machine != "aarch64" else "x86_64"
     world.env["CC"] = need(f"{other}-linux-gnu-gcc")
@@ -90,6 +91,7 @@ def recorded_as(world, **config):
     return python
 
 
+@pytest.mark.full
 def test_the_linker_that_condas_python_records_is_named(world):
     (world.root / "conda/conda-meta").mkdir(parents=True)
     folder = world.script(
@@ -118,6 +120,7 @@ def test_a_python_without_headers(world):
     assert problems(report) == ["python-headers-missing"]
 
 
+@pytest.mark.full
 def test_an_extension_for_python_2(world):
     from buildmedic import UsageError
     from buildmedic.host.interpreters import find_python
