@@ -15,6 +15,12 @@ from buildmedic.model import UsageError
     "logs", metavar="[LOG]...", nargs=-1, type=click.Path(readable=False, allow_dash=True)
 )
 @click.option("--here", is_flag=True, help="Check the findings against this machine.")
+@click.option(
+    "--baseline",
+    metavar="GOOD_LOG",
+    type=click.Path(readable=False),
+    help="A log of a run that passed: discount its messages, and list what changed since.",
+)
 @click.option("--timing", is_flag=True, help="Also show where the time went.")
 @click.option(
     "--rules", multiple=True, type=click.Path(), help="A rule file or folder of your own."
@@ -24,6 +30,7 @@ from buildmedic.model import UsageError
 def command(
     logs: tuple[str, ...],
     here: bool,
+    baseline: str | None,
     timing: bool,
     rules: tuple[str, ...],
     ignore: tuple[str, ...],
@@ -32,11 +39,13 @@ def command(
     """Name the root cause in a build log, show the evidence, and give the fix.
 
     A LOG is a file, a folder, a gz, bz2, xz, zip or tar archive, or - for standard input.
+    It may also be test results: JUnit XML, Bazel's build events, or a bazel-testlogs folder.
 
     \b
     Examples:
       buildmedic explain build.log
       pip install -v somepackage 2>&1 | buildmedic explain
+      buildmedic explain --timing --baseline yesterday.log today.log
       buildmedic explain --here --json ci-logs.zip
     """
     if not logs and (sys.stdin is None or sys.stdin.isatty()):
@@ -44,6 +53,12 @@ def command(
     inputs = [sys.stdin.buffer if log == "-" else log for log in logs or ["-"]]
     with reading_progress() as progress:
         report = explain(
-            *inputs, rules=rules, ignore=ignore, here=here, timing=timing, progress=progress
+            *inputs,
+            rules=rules,
+            ignore=ignore,
+            here=here,
+            timing=timing,
+            baseline=baseline,
+            progress=progress,
         )
     return output.write(report)

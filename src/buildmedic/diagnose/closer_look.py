@@ -1,48 +1,130 @@
-"""What `explain` adds on request: times and passed tests.
+"""What `explain` adds on request: times, passed tests, and the comparison with a good log.
 
 Each of these needs more of a long log than its excerpt, so each watches the bytes go by.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from buildmedic.catalog import Catalog
-from buildmedic.diagnose.explain import each_log, judge_log, merged
+from buildmedic.diagnose.baseline import Baseline
+from buildmedic.diagnose.changes import with_changes
+from buildmedic.diagnose.explain import builds_in, each_log, judge_log, merged
 from buildmedic.diagnose.timing import with_timing
+from buildmedic.logs import ingredients, outline
+from buildmedic.logs.ingredients import Ingredients
 from buildmedic.logs.lines import Lines
+from buildmedic.logs.reading import Log
+from buildmedic.logs.results import read_tests
+from buildmedic.logs.sieve import Watch
 from buildmedic.logs.skim import Skim, decoded
 from buildmedic.logs.sources import Input, Progress
-from buildmedic.logs.test_output import read_tests
-from buildmedic.logs.timing.stopwatch import Stopwatch
-from buildmedic.model import Facts, Report
+from buildmedic.logs.timing.stopwatch import Stopwatch, Times
+from buildmedic.model import Facts, Report, TestResult
+
+_PASSES = ("PASSED", "  Passed", " OK ]", "s call ")
 
 
-def explain_closely(
-    inputs: Sequence[Input],
-    catalog: Catalog,
-    facts: Facts | None,
-    exit_status: int | None,
-    progress: Progress | None,
-    *,
-    timing: bool,
-    passed_tests: bool,
-) -> Report:
-    def fresh() -> tuple[Stopwatch, Skim]:
-        return Stopwatch(), Skim(("PASSED", " Passed ", " OK ]", "FAILED", "RERUN", "***"))
+class _Read(NamedTuple):
+    log: Log
+    times: list[Times]
+    passes: Skim
+    ingredients: Ingredients | None
 
-    def watch(data: bytes) -> None:
-        for watcher in watchers:
-            watcher.feed(data)
 
-    watchers, reports, times, tests = fresh(), [], [], []
-    for log in each_log(inputs, catalog, progress, watch):
-        reports.append(judge_log(log, catalog, facts, exit_status))
-        times += watchers[0].times(log)
-        lines = Lines(decoded(watchers[1].rows())) if log.excerpt else log.lines
-        tests += [entry.result for entry in read_tests(lines).entries]
-        watchers = fresh()
-    report = merged(reports)
-    if passed_tests:
-        passed = [{"name": t.name, "seconds": t.seconds} for t in tests if t.status == "passed"]
-        report = replace(report, details={**report.details, "passed_tests": passed})
-    return with_timing(report, times, tests) if timing else report
+@dataclass(frozen=True)
+class CloserLook:
+    catalog: Catalog
+    facts: Facts | None
+    exit_status: int | None
+    progress: Progress | None
+    timing: bool
+    passed_tests: bool
+    baseline: Input | None
+
+    def explain(self, inputs: Sequence[Input]) -> Report:
+        if self.baseline is None:
+            # One log at a time, as a folder may hold thousands.
+            reports, times, tests, cut = [], [], [], False
+            for read in self._read(inputs):
+                reports.append(judge_log(read.log, self.catalog, self.facts, self.exit_status))
+                times, tests = times + read.times, tests + self._passed(read)
+                cut = cut or (read.log.excerpt and read.passes.overflowed)
+            report = merged(reports)
+        else:
+            bad = list(self._read(inputs))
+            report = self._compared(bad, self.baseline)
+            times = [times for read in bad for times in read.times]
+            tests = [test for read in bad for test in self._passed(read)]
+            cut = any(read.log.excerpt and read.passes.overflowed for read in bad)
+        troubled = {test.name for test in report.tests}
+        tests = [test for test in {t.name: t for t in tests}.values() if test.name not in troubled]
+        if self.passed_tests:
+            passed = [{"name": test.name, "seconds": test.seconds} for test in tests]
+            gaps = ["Too many tests passed to list them all."] * cut
+            details = {**report.details, "passed_tests": passed}
+            report = replace(report, details=details, gaps=(*report.gaps, *gaps))
+        return with_timing(report, times, [*report.tests, *tests]) if self.timing else report
+
+    def _read(self, inputs: Sequence[Input], also: Watch | None = None) -> Iterator[_Read]:
+        """`also` is given only for the good log, of which no times or tests are wanted."""
+
+        def fresh() -> tuple[Stopwatch, Skim, ingredients.Watcher]:
+            return Stopwatch(), Skim(_PASSES), ingredients.Watcher()
+
+        def watch(data: bytes) -> None:
+            if also:
+                also(data)
+            elif self.timing or self.passed_tests:
+                passes.feed(data)
+            if self.timing and not also:
+                stopwatch.feed(data)
+            if self.baseline is not None:
+                watcher.feed(data)
+
+        stopwatch, passes, watcher = fresh()
+        for log in each_log(inputs, self.catalog, self.progress, watch):
+            times = list(stopwatch.times(log)) if self.timing and not also else []
+            found = None if self.baseline is None else ingredients.read_ingredients(log, watcher)
+            yield _Read(log, times, passes, found)
+            stopwatch, passes, watcher = fresh()
+
+    def _passed(self, read: _Read) -> list[TestResult]:
+        if not (self.timing or self.passed_tests):
+            return []
+        lines = Lines(decoded(read.passes.rows())) if read.log.excerpt else read.log.lines
+        outputs = [read.log.tests or read_tests(part.lines) for part in outline.attempts(lines)]
+        return [
+            e.result for output in outputs for e in output.entries if e.result.status == "passed"
+        ]
+
+    def _compared(self, bad: Sequence[_Read], given: Input) -> Report:
+        catalog, facts = self.catalog, self.facts
+        baseline = Baseline(build for read in bad for build in builds_in(read.log, catalog, facts))
+        good, failures = [], []
+        for read in self._read([given], baseline.feed):
+            own = judge_log(read.log, catalog)
+            baseline.add(read.log, [test.name for test in own.tests if test.status != "flaky"])
+            good.append(read)
+            failures += own.findings[:1] if own.verdict == "failed" else ()
+        report = merged(
+            [judge_log(r.log, catalog, facts, self.exit_status, baseline.discount) for r in bad]
+        )
+        if failures:
+            gap = f"The good log shows a failure too ({failures[0].summary}). Is it the right one?"
+            report = replace(report, gaps=(*report.gaps, gap))
+            if not report.findings:
+                report = replace(report, headline="Nothing new: the good log has every error here.")
+        return with_changes(report, _together(good), _together(bad))
+
+
+def _together(reads: Sequence[_Read]) -> Ingredients:
+    parts = [read.ingredients for read in reads if read.ingredients]
+    whole = Ingredients({}, {}, all(part.complete for part in parts))
+    for part in parts:
+        for key, seen in part.values.items():
+            whole.values.setdefault(key, []).extend(seen)
+        for program, flags in part.always.items():
+            whole.always[program] = whole.always.get(program, flags) & flags
+    return whole

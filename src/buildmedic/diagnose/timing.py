@@ -17,15 +17,17 @@ from buildmedic.model.scrubbing import scrub
 
 _MOST_BARS, _MOST_SPANS, _MOST_TESTS, _MOST_PAUSES = 8, 12, 5, 3
 _WORTH_A_BAR = 0.005
+_LONGEST_LABEL = 52
 _WORTH_CACHING = 20
 # The first that matches: "install the build requirements" is neither a build nor a test.
+_PREPARES = r"install|set ?up|fetch|clone|populate|download|restore|upload|get|prepare"
 _KINDS = (
-    ("tests", r"^(?!install|set ?up|upload|fetch)(?:.*\W)?(?:pytest|ctest|tox|nox|unittest)\b(?<!install pytest)"),
-    ("set-up", r"^(?:\S+ ){0,3}?(?:install|set ?up|fetch|clone|populate|download|restore|upload|get|prepare)"
-               r"(?![a-z])|^actions/|checkout|cleanup|gathering facts|^from |^copy "),
+    ("tests", rf"^(?!{_PREPARES}|.*\binstall\b)(?:.*\W)?(?:pytest|ctest|tox|nox|unittest)\b"),
+    ("set-up", rf"^(?:\S+ ){{0,3}}?(?:{_PREPARES})(?![a-z])|^(?:actions/|from |copy )"),
+    ("set-up", r"checkout|cleanup|gathering facts"),
     ("tests", r"(?<![a-z])(?:unit)?test(?:s|ing)?(?![a-z])|make check"),
-    ("builds", r"(?<![a-z])(?:build|compile|make|cmake|ninja|bazel|wheels?|cibuildwheel)(?![a-z])"),
-)  # fmt: skip
+    ("builds", r"(?<![a-z])(?:build|compile|c?make|ninja|bazel|wheels?|cibuildwheel)(?![a-z])"),
+)
 _NO_TIMES = (
     "The log holds no times. Turn on the CI service's timestamps or Ansible's profile_tasks "
     "callback, or give the build folder's .ninja_log."
@@ -90,13 +92,13 @@ def _blocks(times: Times, named: bool) -> Iterator[Block]:
         elif times.tasks and steps is not times.tasks:
             yield Bars("Inside those steps", _bars(times.tasks, total))
     if remarks := tuple(_remarks(times)):
-        yield Fields(f"In short{of}", remarks)
+        yield Fields("In short", remarks)
     longest = sorted(steps, key=lambda step: -step.seconds)[:_MOST_SPANS]
     longest = [step for step in longest if step.seconds > total * _WORTH_A_BAR]
     # In a cut log, the steps that matter most may have no place in time.
     if len(longest) > 1 and all(step.start is not None for step in longest):
         spans = [Span(_label(step.name), step.start or 0.0, step.seconds) for step in longest]
-        yield Timeline(f"When they ran{of}", tuple(sorted(spans, key=lambda span: span.start)))
+        yield Timeline("When they ran", tuple(sorted(spans, key=lambda span: span.start)))
 
 
 def _bars(steps: Sequence[Stretch], total: float) -> tuple[Bar, ...]:
@@ -109,7 +111,9 @@ def _bars(steps: Sequence[Stretch], total: float) -> tuple[Bar, ...]:
 
 
 def _label(name: str) -> str:
-    return shortened(scrub(name), 100)
+    """Steps that differ do so at their end as often as at their start."""
+    name = re.sub(r"^[\w.-]+ : ", "", scrub(name))
+    return name if len(name) <= _LONGEST_LABEL else f"{name[: _LONGEST_LABEL - 27]}...{name[-24:]}"
 
 
 def _share(seconds: float, total: float) -> str:
@@ -170,9 +174,9 @@ def _rebuilt(times: Times) -> dict[str, float]:
 def _ninja_blocks(edges: Sequence[Stretch], total: float) -> Iterator[Block]:
     """A long compile among many costs less waiting than a short link that runs alone."""
     shares = sorted(zip(wall_shares(edges), edges, strict=True), key=lambda pair: -pair[0])
-    work = sum(edge.seconds for edge in edges)
+    at_once = sum(edge.seconds for edge in edges) / (total or 1)
     yield Bars(
-        f"Where {duration(total)} went: {len(edges):,} commands, {work / (total or 1):.1f} at a time",
+        f"Where {duration(total)} went: {len(edges):,} commands, {at_once:.1f} at a time",
         tuple(
             Bar(_label(edge.name), share, f"{_share(share, total)}, ran {duration(edge.seconds)}")
             for share, edge in shares[:_MOST_BARS]

@@ -24,6 +24,8 @@ class Line(NamedTuple):
     """From 1, when this was cut out of a longer line of the file; otherwise 0."""
     flagged: bool = False
     """The CI service marked it as an error."""
+    source: str = ""
+    """Its own file, if it was brought in from one that the log names."""
 
     def cut(self, start: int, text: str) -> "Line":
         """A line of its own for the text that stands at this offset."""

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from buildmedic.logs import encodings
 from buildmedic.logs.encodings import NotALog
 from buildmedic.logs.lines import Lines
+from buildmedic.logs.results import TestOutput
+from buildmedic.logs.results.files import ResultFiles
 from buildmedic.logs.sieve import Sieve, Watch
 from buildmedic.logs.sources import Input, Progress, Source, sources
 from buildmedic.logs.unwrap import unwrap
@@ -20,24 +22,32 @@ class Log(NamedTuple):
     excerpt: bool
     """It was long, so only the lines around its errors were kept."""
     interrupted: bool
+    tests: TestOutput | None = None
+    """Of a result file. Those of a console are read from its lines."""
+    gaps: tuple[str, ...] = ()
 
 
 def read_logs(
     given: Input, triggers: Triggers, progress: Progress | None = None, watch: Watch | None = None
 ) -> Iterator[Log]:
     """The triggers are asked for only if a log turns out to be long."""
-    found = False
-    for source in sources(given, progress):
+    found, results = False, ResultFiles()
+    for file in sources(given, progress):
         try:
+            if not (source := results.unless_read(file)):
+                continue
             log = read_log(source, Sieve(triggers, watch=watch))
         except NotALog:
-            if source.named:
+            if file.named:
                 raise
             continue
         found = True
         yield log
         if log.interrupted:
             return
+    for log in results.logs():
+        found = True
+        yield log
     if not found:
         raise InputError(f"{getattr(given, 'name', given)}: holds no log")
 
@@ -59,8 +69,11 @@ def read_log(source: Source, sieve: Sieve) -> Log:
     if not started:
         decoder = encodings.transcoder(source.name, head)
         sieve.feed(decoder.decode(head).encode() if decoder else head)
-    pieces = [(encodings.decode(data), number, column) for data, number, column in sieve.finish()]
+    kept = sieve.finish()
+    pieces = [(encodings.decode(data), number, column) for data, number, column in kept]
     if not sieve.skipped_some and not pieces[0][0].strip("\ufeff\0 \t\r\n"):
         raise NotALog(f"{source.name}: is empty")
     lines = [line for piece in pieces for line in unwrap(*piece)]
+    if sieve.result_rows:
+        lines = sieve.result_rows.among(lines, kept)
     return Log(source.name, Lines(lines), sieve.skipped_some, interrupted)

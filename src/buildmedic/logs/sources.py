@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -17,6 +18,7 @@ MOST_FILES = 10_000
 BOMB_SIZE, BOMB_RATIO = 2 * GIB, 500
 
 _LOG_SUFFIXES = {".log", ".txt", ".out", ".err", ".gz", ".bz2", ".xz", ".zip"}
+_RESULT_FILE = r"(?i).*(?:test|junit|result|report).*\.xml|.*(?:bep|event).*\.json|\.ninja_log"
 
 Input = str | os.PathLike[str] | IO[bytes]
 Progress = Callable[[int, int | None], None]
@@ -55,7 +57,9 @@ def _files_in(folder: Path) -> list[Path]:
         folders[:] = [name for name in folders if not name.startswith(".")]
         files += [path for name in names if (path := Path(root, name)).is_file()]
     logs = [file for file in files if file.suffix.lower() in _LOG_SUFFIXES or ".log." in file.name]
-    if len(logs or files) > MOST_FILES:
+    logs += [file for file in files if re.fullmatch(_RESULT_FILE, file.name)] if logs else []
+    # Bazel leaves two files for each shard of each test.
+    if sum(file.stem != "test" for file in logs or files) > MOST_FILES:
         raise InputError(f"{folder}: holds more than the limit of {MOST_FILES:,} files")
     return sorted(logs or files)
 

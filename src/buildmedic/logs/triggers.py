@@ -19,6 +19,7 @@ _LANDMARKS = (
     "test session starts",
     "short test summary info",
     "Stats over 2 runs",
+    "INFO: Elapsed time: ",
     "Building wheel for ",
     "Build failed in Jenkins",
     "compiler identification is",

@@ -2,36 +2,45 @@
 
 import re
 from bisect import bisect_left
+from collections.abc import Iterable
+from dataclasses import replace
 
 from buildmedic.diagnose.ranking.hits import Build, Hit
-from buildmedic.logs.test_output import TestEntry
-from buildmedic.model.findings import normalise_subject
+from buildmedic.logs.results import TestEntry
+from buildmedic.model.findings import EVIDENCE_CHARS, normalise_subject
 
 _GTEST_FAILURE = r"\S+[:(]\d+\)?: (?:Failure|error: )|unknown file: (?:Failure|error)"
 _PYTEST_PLACE = r"\S+:\d+: \w+(?:Error|Failure|Exception)$"
+_KEY_CHARS, _TELLING_START = 120, 10
 
 
 def add_test_hits(build: Build) -> None:
     """Errors in a test's output become that test's, or harmless if it passed in the end."""
     hits, lines = build.hits, [hit.line for hit in build.hits]
-    groups: dict[tuple[str, str], Hit] = {}
+
+    def within(sections: Iterable[range]) -> list[Hit]:
+        spans = ((bisect_left(lines, s.start), bisect_left(lines, s.stop)) for s in sections)
+        return [hit for start, stop in spans for hit in hits[start:stop]]
+
     claimed: set[Hit] = set()
     failures = []
-    for entry in build.tests.entries:
-        own = [
-            hit
-            for section in entry.sections
-            for hit in hits[bisect_left(lines, section.start) : bisect_left(lines, section.stop)]
-        ]
+    for at, entry in enumerate(build.tests.entries):
+        name, own = entry.result.name, within(entry.sections)
+        for hit in within(entry.forgiven):
+            hit.harmless = f"that shard of {name} passed in the end"
         if entry.result.status in ("passed", "flaky"):
             for hit in own:
-                hit.harmless = f"{entry.result.name} passed in the end"
+                hit.harmless = f"{name} passed in the end"
             continue
-        own += hits[bisect_left(lines, entry.line) : bisect_left(lines, entry.line + 1)]
+        own += within([range(entry.line, entry.line + 1)])
         claimed.update(own)
-        failures.append((_hit_for(build, entry, own), entry))
-    for hit, entry in sorted(failures, key=lambda failure: failure[0].line):
-        groups.setdefault(_cause_of(hit), hit).tests.append(entry)
+        news = [hit for hit in own if hit.line not in build.discounted]
+        hit, cause = _hit_for(build, entry, news or own)
+        if name in build.failed_before:
+            hit.harmless = "the test failed in the good log too"
+        result = replace(entry.result, message=cause[:EVIDENCE_CHARS])
+        build.tests.entries[at] = entry = entry._replace(result=result)
+        failures.append((hit, entry))
     for hit in hits:
         if (
             hit not in claimed
@@ -39,23 +48,41 @@ def add_test_hits(build: Build) -> None:
             and any(hit.line in r for r in build.tests.runs)
         ):
             hit.harmless = hit.harmless or "it is in the output of tests, and no failed test's own"
-    for hit in groups.values():
-        if len(hit.tests) > 1:
-            hit.values["tests"] = f"{len(hit.tests):,}"
     build.hits = sorted(
-        [*(h for h in hits if h not in claimed), *groups.values()], key=lambda h: h.line
+        [*(h for h in hits if h not in claimed), *_grouped(failures)], key=lambda h: h.line
     )
 
 
-def _cause_of(hit: Hit) -> tuple[str, str]:
+def _grouped(failures: list[tuple[Hit, TestEntry]]) -> list[Hit]:
     """Messages that differ only in their numbers are one cause; so are failures with no message."""
-    if hit.rule:
-        return hit.identity
-    message = normalise_subject(hit.values.get("cause", ""))
-    return hit.problem.id, re.sub(r"\d[\d.e+-]*", "0", message)[:120]
+    groups: dict[tuple[str, ...], Hit] = {}
+    by_message: dict[tuple[str, str], Hit] = {}
+    # A rule is tried on only so many lines, and pytest cuts a message to the terminal's width.
+    # Such a failure joins those that are known better, so they go first.
+    failures.sort(key=lambda f: (not f[0].rule, f[1].result.message.endswith("..."), f[0].line))
+    for hit, entry in failures:
+        message = re.sub(r"\d[\d.e+-]*", "0", normalise_subject(entry.result.message))[:_KEY_CHARS]
+        message = "" if hit.problem.id == "test-timeout" else message
+        group = None if hit.rule else by_message.get((hit.harmless, message))
+        start = message.removesuffix("...").rstrip()
+        if not (group or hit.rule) and start != message and len(start) >= _TELLING_START:
+            longer = (
+                g for (h, m), g in by_message.items() if h == hit.harmless and m.startswith(start)
+            )
+            group = next(longer, None)
+        key = hit.identity if hit.rule else (hit.problem.id, message)
+        group = group or groups.setdefault((hit.harmless, *key), hit)
+        group.tests.append(entry)
+        if message:
+            by_message.setdefault((hit.harmless, message), group)
+    for hit in groups.values():
+        if len(hit.tests) > 1:
+            hit.values["tests"] = f"{len(hit.tests):,}"
+    return list(groups.values())
 
 
-def _hit_for(build: Build, entry: TestEntry, own: list[Hit]) -> Hit:
+def _hit_for(build: Build, entry: TestEntry, own: list[Hit]) -> tuple[Hit, str]:
+    """The hit, and the test's own words for what went wrong."""
     result, catalog = entry.result, build.catalog
     line, cause = _cause(build, entry, own)
     # What a test printed on the way may be an error that it expected; its last words are not.
@@ -65,9 +92,10 @@ def _hit_for(build: Build, entry: TestEntry, own: list[Hit]) -> Hit:
         raised = build.lines.plain[hit.line].startswith(("E ", "FAILED ", "ERROR "))
         if hit.rule and hit.role in ("cause", "symptom") and (telling or raised):
             values = dict(hit.values)
-            return Hit(
+            known = Hit(
                 hit.line, hit.start, hit.end, "test", hit.problem, values, hit.rule, result.runner
             )
+            return known, cause or build.lines.plain[hit.line]
     values, problem = {"test": result.name}, "test-failed"
     if result.status == "timeout":
         problem, line = "test-timeout", entry.line
@@ -76,7 +104,9 @@ def _hit_for(build: Build, entry: TestEntry, own: list[Hit]) -> Hit:
     elif cause:
         values["cause"] = cause
     place = next((hit.location for hit in own if hit.line == line), None)
-    return Hit(line, line, line, "test", catalog[problem], values, None, result.runner, place)
+    return Hit(
+        line, line, line, "test", catalog[problem], values, None, result.runner, place
+    ), cause
 
 
 def _cause(build: Build, entry: TestEntry, own: list[Hit]) -> tuple[int, str]:

@@ -1,6 +1,5 @@
 """Turn the chosen hits into findings, with their evidence and the catalog's advice."""
 
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,17 +7,16 @@ from buildmedic.diagnose.advisers import Case
 from buildmedic.diagnose.findings import advised, make_finding, shortened, worded
 from buildmedic.diagnose.ranking import trail
 from buildmedic.diagnose.ranking.hits import Build, Hit
+from buildmedic.diagnose.ranking.reruns import rerun_command
 from buildmedic.logs.facts import flag_facts
 from buildmedic.logs.lines import plain
 from buildmedic.logs.packages import package_facts
-from buildmedic.logs.test_output import TestEntry
 from buildmedic.model import Confidence, ContextLine, Evidence, Finding, Severity
 from buildmedic.model.findings import EVIDENCE_CHARS
 from buildmedic.model.scrubbing import scrub
 
 _MOST_EVIDENCE = 3
 _MOST_GROUPED = 200
-_MOST_RERUN = 8
 _CONTEXT, _CONTEXT_CHARS = 4, 240
 _SURENESS: tuple[Confidence, ...] = ("possible", "likely", "confirmed")
 
@@ -36,11 +34,11 @@ def evidence_at(build: Build, index: int, focus: str = "", *, context: bool = Fa
         text = (before if len(before) <= room else "..." + before[-room:]) + after
     text = shortened(scrub(text), EVIDENCE_CHARS)
     around = range(max(0, index - _CONTEXT), min(len(build.lines), index + _CONTEXT + 1))
-    shown = (build.lines[at] for at in around if context)
+    shown = (build.lines[at] for at in around if context and build.lines[at].source == line.source)
     lines = tuple(
         ContextLine(n, shortened(scrub(t[:2000].rstrip()), _CONTEXT_CHARS)) for t, n, *_ in shown
     )
-    return Evidence(text, line.number, line.column or None, build.source, lines)
+    return Evidence(text, line.number, line.column or None, line.source or build.source, lines)
 
 
 def finding_for(
@@ -51,7 +49,7 @@ def finding_for(
     command = trail.failed_command(build, hit)
     facts = {**build.facts, **flag_facts(command), **package_facts(lines, hit.line, build.facts)}
     facts |= build.given
-    if rerun := _rerun([test for member in group for test in member.tests]):
+    if rerun := rerun_command([test.result for member in group for test in member.tests]):
         facts["rerun"] = rerun
     distinct = list({lines.plain[member.line]: member for member in reversed(group)}.values())
     distinct = [hit, *sorted((m for m in distinct if m is not hit), key=lambda m: m.line)]
@@ -108,24 +106,6 @@ def _evidence(build: Build, hits: Sequence[Hit]) -> list[Evidence]:
         evidence_at(build, index, focus, context=not number)
         for number, (index, focus) in enumerate(list(dict(places).items())[:_MOST_EVIDENCE])
     ]
-
-
-def _rerun(tests: Sequence[TestEntry]) -> str:
-    runner = tests[0].result.runner if tests else ""
-    names = [t.result.name for t in tests if t.result.runner == runner and t.result.name[0] != "-"]
-    few = len(names) <= _MOST_RERUN
-    if runner == "ctest":
-        return "ctest --rerun-failed --output-on-failure"
-    if runner == "pytest":
-        whole = few and all("." in name.partition("::")[0] for name in names)
-        return shlex.join(["pytest", *names]) if whole else "pytest --last-failed"
-    programs = {
-        "bazel": ["bazel", "test", "--test_output=errors"],
-        "unittest": ["python", "-m", "unittest"],
-    }
-    if runner == "gtest":
-        return "TEST_PROGRAM " + shlex.quote("--gtest_filter=" + ":".join(names[:_MOST_RERUN]))
-    return shlex.join([*programs[runner], *names[:_MOST_RERUN]]) if runner in programs else ""
 
 
 def folded(

@@ -6,6 +6,7 @@ the time since the playbook began. After the recap comes a table of the twenty s
 
 import re
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import NamedTuple
 
 from buildmedic.logs.lines import Lines
@@ -47,7 +48,7 @@ def read_playbook(lines: Lines) -> Playbook | None:
     tasks: list[Stretch] = []
     failed, skipped = None, set()
     earlier_playbooks = 0.0
-    for (at, stamp), (end, following) in zip(stamps, stamps[1:], strict=False):
+    for (at, stamp), (end, following) in pairwise(stamps):
         start = _seconds(stamp["total"])
         if _seconds(following["total"]) < start:
             earlier_playbooks += start

@@ -91,9 +91,8 @@ def _gitlab(rows: Sequence[Stamped]) -> Iterator[Stretch]:
         for edge, time, name in re.findall(r"section_(start|end):(\d{1,12}):([\w.-]+)", row.text):
             if edge == "start":
                 opened[name] = (int(time), row.number)
-            elif start := opened.pop(name, None):
-                if not opened:
-                    yield Stretch(name, max(0, int(time) - start[0]), start[0], start[1])
+            elif (start := opened.pop(name, None)) and not opened:
+                yield Stretch(name, max(0, int(time) - start[0]), start[0], start[1])
 
 
 def _travis(rows: Sequence[Stamped]) -> Iterator[Stretch]:

@@ -63,9 +63,11 @@ class Stopwatch:
         attempts = outline.attempts(Lines(decoded(self._skim.rows())) if log.excerpt else log.lines)
         starts = [attempt.lines[0].number for attempt in attempts[1:]]
         for attempt, start, end in zip(attempts, [0, *starts], [*starts, 1 << 62], strict=True):
-            yield self._of(attempt, range(start, end), len(attempts) == 1)
+            yield self._of(attempt, range(start, end), len(attempts) == 1, _recorded_start(log))
 
-    def _of(self, attempt: outline.Attempt, numbers: range, alone: bool) -> Times:
+    def _of(
+        self, attempt: outline.Attempt, numbers: range, alone: bool, recorded: datetime | None
+    ) -> Times:
         rows = services.stamped([row for row in self._skim.rows() if row.number in numbers])
         first, (last, pauses) = self._clock.first, self._clock.finish()
         if not alone:
@@ -86,7 +88,7 @@ class Stopwatch:
         return Times(
             attempt.label,
             seconds,
-            _date(first) or (playbook.started if playbook else None),
+            _date(first) or (playbook.started if playbook else None) or recorded,
             tuple(steps),
             tuple(playbook.tasks if playbook else services.read_docker_steps(rows)),
             tuple(bazel.read_invocations(attempt.lines)),
@@ -101,6 +103,15 @@ class Stopwatch:
             ),
             complete=not self._skim.overflowed,
         )
+
+
+def _recorded_start(log: Log) -> datetime | None:
+    """Before Python 3.11, `fromisoformat` reads neither a Z nor every length of fraction."""
+    started = re.sub(r"\.\d+", "", log.tests.started if log.tests else "").replace("Z", "+00:00")
+    try:
+        return datetime.fromisoformat(started)
+    except ValueError:
+        return None
 
 
 def _date(stamp: float | None) -> datetime | None:

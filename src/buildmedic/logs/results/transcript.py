@@ -1,0 +1,56 @@
+"""Make a log of a result file, so that its failures are ranked as a console's are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from buildmedic.logs import encodings
+from buildmedic.logs.lines import Line, Lines
+from buildmedic.logs.reading import Log
+from buildmedic.logs.results.entries import TestEntry, TestOutput
+from buildmedic.logs.sources import Source
+from buildmedic.model import TestResult
+
+# Past this many lines, a failure keeps only its start and its end.
+_ROOMY, _BRIEF = 20_000, 12
+
+
+class Transcript:
+    def __init__(self, name: str, preface: Iterable[Line] = ()) -> None:
+        self._name = name
+        self._lines = [Line("", 1), *preface]
+        self._entries: list[TestEntry] = []
+        self.gaps: list[str] = []
+
+    def add(self, result: TestResult, status: Line, outputs: Iterable[Sequence[Line]] = ()) -> None:
+        """`status` is what the file says of the test, and the outputs are what the test said."""
+        if result.status in ("passed", "flaky"):
+            self._entries.append(TestEntry(result, 0))
+            return
+        line, sections = len(self._lines), []
+        self._lines.append(status)
+        for output in outputs:
+            if len(self._lines) > _ROOMY and len(output) > 2 * _BRIEF:
+                output = [*output[:_BRIEF], *output[-_BRIEF:]]
+            sections.append(range(len(self._lines), len(self._lines) + len(output)))
+            self._lines += [*output, Line("", status.number, source=status.source)]
+        self._entries.append(TestEntry(result, line, tuple(sections)))
+
+    @property
+    def failed(self) -> int:
+        return sum(entry.result.status in ("failed", "timeout") for entry in self._entries)
+
+    def log(
+        self, exit_status: int | None, started: str = "", totals: tuple[int, int] = (0, 0)
+    ) -> Log:
+        tests = TestOutput(self._entries, [], *totals, tuple(self.gaps), exit_status, started)
+        return Log(self._name, Lines(self._lines), False, False, tests)
+
+
+def narrow_chunks(source: Source) -> Iterator[bytes]:
+    """The file's bytes, in UTF-8 if they were UTF-16, with no mark or carriage return."""
+    head = b""
+    while len(head) < encodings.SAMPLE and (chunk := next(source.chunks, None)) is not None:
+        head += chunk
+    decoder = encodings.transcoder(source.name, head)
+    for chunk in chain([head.removeprefix(b"\xef\xbb\xbf")], source.chunks):
+        yield (decoder.decode(chunk).encode() if decoder else chunk).replace(b"\r", b"")
