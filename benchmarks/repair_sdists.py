@@ -20,8 +20,7 @@ CMAKE_4 = {"PATH": f"{TOOLS}/cmake4/bin{os.pathsep}{os.environ['PATH']}"}
 # The requirement, what must import, and the environment of the user who meets the failure.
 SDISTS = [
     ("PyYAML==5.4.1", "yaml", {}),
-    ("python-snappy==0.6.1", "snappy", {}),
-    ("gssapi==1.8.3", "gssapi", {}),
+    ("mysqlclient==2.1.1", "MySQLdb", {}),
     ("pycocotools==2.0.0", "pycocotools._mask", {}),
     ("flatdict==4.0.1", "flatdict", {}),
     ("demjson==2.2.4", "demjson", {}),

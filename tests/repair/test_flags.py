@@ -50,6 +50,7 @@ def test_a_scripts_default_stays(project):
     assert outcomes(project.repair("sh", "build.sh", product="./app")) == ["fixed"]
 
 
+@pytest.mark.full
 def test_configure_keeps_its_default(project):
     need("autoconf")
     project.write(
@@ -132,7 +133,7 @@ def test_a_standard_in_the_users_flags_is_overridden(project):
     assert "-O1 -std=c++11 -std=c++17" in report.details["command"]
 
 
-@pytest.mark.parametrize("configured", [False, True])
+@pytest.mark.parametrize("configured", [pytest.param(False, marks=pytest.mark.full), True])
 def test_a_standard_that_cmakelists_fixes_is_raised(project, configured):
     need("cmake")
     lists = "cmake_minimum_required(VERSION 3.13)\nproject(a CXX)\nset(CMAKE_CXX_STANDARD 11)\nadd_executable(app main.cc)\n"

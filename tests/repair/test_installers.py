@@ -42,7 +42,10 @@ def package(project, needs, requires=()):
     )
 
 
-@pytest.fixture(params=["pip", "uv"])
+BOTH = pytest.mark.parametrize("install", ["pip", "uv"], indirect=True)
+
+
+@pytest.fixture
 def install(request):
     return [need("uv"), "pip", "install"] if request.param == "uv" else PIP
 
@@ -50,6 +53,7 @@ def install(request):
 PIP = ["python", "-m", "pip", "install"]
 
 
+@BOTH
 def test_isolation_is_turned_off_for_a_module_that_is_installed(project, install):
     package(project, "import torch").offer("torch", "2.0", {"torch/__init__.py": ""})
     project.shell(f"{need('uv')} pip install torch")
@@ -58,6 +62,7 @@ def test_isolation_is_turned_off_for_a_module_that_is_installed(project, install
     assert report.details["command"].endswith("install . --no-build-isolation")
 
 
+@pytest.mark.full
 def test_isolation_is_turned_off_inside_a_script(project):
     package(project, "import torch").offer("torch", "2.0", {"torch/__init__.py": ""})
     project.shell(f"{need('uv')} pip install torch")
@@ -65,6 +70,9 @@ def test_isolation_is_turned_off_inside_a_script(project):
     project.shell(IMPORTS)
 
 
+@pytest.mark.parametrize(
+    "install", [pytest.param("pip", marks=pytest.mark.full), "uv"], indirect=True
+)
 def test_a_build_constraint_holds_setuptools_back_and_keeps_the_users(project, install):
     package(project, "import pkg_resources, six; assert six.OLD", ["setuptools", "six"])
     project.offer("setuptools", "70.0", {"pkg_resources/__init__.py": ""})
@@ -154,6 +162,7 @@ def test_a_skipped_extension_is_built_despite_the_installed_copy(optional):
     assert "--no-cache-dir" in report.details["command"]
 
 
+@pytest.mark.full
 def test_a_header_behind_a_skipped_extension_is_found(optional):
     optional.write({"fast/count.c": "#include <tinycodec.h>\n", "../env/include/tinycodec.h": ""})
     optional.env["CONDA_PREFIX"] = str(optional.base / "env")
@@ -216,6 +225,7 @@ def real_environment(project):
 
 
 @pytest.mark.full
+@BOTH
 def test_old_pyyaml_is_built_with_old_cython(project, install):
     real_environment(project)
     project.fix(*install, "--no-cache-dir", "--no-binary", "pyyaml", "pyyaml==5.4.1")
@@ -223,6 +233,7 @@ def test_old_pyyaml_is_built_with_old_cython(project, install):
 
 
 @pytest.mark.full
+@BOTH
 def test_code_for_numpy_1_is_built_against_it(project, install):
     real_environment(project)
     setup = "import numpy\nfrom setuptools import *\nsetup(name='fast', ext_modules=[Extension('fast', ['fast.c'], include_dirs=[numpy.get_include()])])"

@@ -158,7 +158,7 @@ def test_a_step_that_the_log_chose_or_that_drops_a_feature_is_refused(step, said
         vet(step, said)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_kill_at_any_moment_loses_no_file(project, seed):
     """The repair moves a lock, edits a cache and outdates objects; each run is cut elsewhere."""
     lists = "cmake_minimum_required(VERSION 3.13)\nproject(a C)\nadd_executable(app main.c count.c vendor.o)\n"

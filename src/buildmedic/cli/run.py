@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -104,6 +105,9 @@ def command(
         ask=_ask if sys.stdin and sys.stdin.isatty() and sys.stderr.isatty() else None,
         foreground=True,
     )
+    # Between attempts too, SIGTERM must let probes be ended and files get their dates back.
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     report = record(run(words, console=console, **options))
     status: int = report.details["exit_status"]
     if report.details["open_line"] and output.format == "text" and not output.file:
