@@ -70,7 +70,7 @@ _SIGNS: dict[str, dict[str, tuple[str, ...]]] = {
         "cargo": ("could not compile", "cargo build", "cargo rustc", "maturin"),
         "setuptools": ("running build_ext", "running bdist_wheel", "running egg_info"),
         "msbuild": ("error MSB", ".vcxproj"),
-        "ninja": ("ninja: "),
+        "ninja": ("ninja: ",),
         "make": ("make: ", "make[1]: "),
     },
     "isolated": {
