@@ -4,10 +4,9 @@ import sys
 
 import click
 
+import buildmedic
 from buildmedic.cli.recording import spare_history
 from buildmedic.cli.reporting import Output, report_options
-from buildmedic.history.adding import history_add
-from buildmedic.history.showing import RUNS, history_show
 from buildmedic.host.resources import usable_cpus
 
 _db_option = click.option(
@@ -68,7 +67,7 @@ def add(
     spare_history(db, output)
     given = [sys.stdin.buffer if name == "-" else name for name in inputs]
     shown = sys.stderr is not None and sys.stderr.isatty()
-    report = history_add(
+    report = buildmedic.history_add(
         *given,
         db=db,
         job=job,
@@ -84,7 +83,7 @@ def add(
 @_db_option
 @click.option("--job", metavar="NAME", help="One job, or a pattern such as 'linux-*' [all].")
 @click.option(
-    "--runs", metavar="N", default=RUNS, show_default=True, help="How many of each job's last runs."
+    "--runs", metavar="N", default=50, show_default=True, help="How many of each job's last runs."
 )
 @report_options
 def show(db: str | None, job: str | None, runs: int, output: Output) -> int:
@@ -98,7 +97,8 @@ def show(db: str | None, job: str | None, runs: int, output: Output) -> int:
       buildmedic history show --db fleet.db --format html --output history.html
     """
     spare_history(db, output)
-    return output.write(history_show(db=db, job=job, runs=runs, everything=output.show_all))
+    report = buildmedic.history_show(db=db, job=job, runs=runs, everything=output.show_all)
+    return output.write(report)
 
 
 def _count(done: int, total: int) -> None:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -54,19 +55,24 @@ def items_in(path: Path, job: str | None) -> list[Item]:
 def _walk(top: Path) -> Iterator[Path]:
     """A tree of Bazel's test logs is one run, and stands as one item."""
     files = _files(top)
-    testlogs = {
-        next((p for p in file.parents if _is_testlogs(p) and p.is_relative_to(top)), top)
-        for file in files
-        if file.name == "test.log" and file.with_name("test.xml").exists()
-    }
+    testlogs = {root for file in files if (root := _testlogs_root(file, top))}
     yield from testlogs
     rest = [file for file in files if testlogs.isdisjoint(file.parents)]
     known = [file for file in rest if file.suffix.lower() in (*_SUFFIXES, *_PACKED)]
     yield from known or ([] if testlogs else rest)
 
 
-def _is_testlogs(folder: Path) -> bool:
-    return "testlogs" in folder.name
+def _testlogs_root(file: Path, top: Path) -> Path | None:
+    """Bazel puts the log of //a/b:c at ROOT/a/b/c/test.log, or in a shard's folder there."""
+    if file.name != "test.log" or not os.access(file, os.R_OK):
+        return None
+    with file.open(encoding="utf-8", errors="replace") as log:
+        label = re.search(r"Executing tests from @*([^/\s]*)//(\S+)", log.read(1000))
+    if not label:
+        return None
+    depth = len(re.findall("[^/:]+", label[2])) + (2 if label[1] else 0)  # external/REPOSITORY
+    depth += bool(re.match(r"(?:shard|run)_\d+_of_\d+", file.parent.name))
+    return top.joinpath(*file.parent.relative_to(top).parts[:-depth])
 
 
 def _files(top: Path) -> list[Path]:

@@ -61,6 +61,8 @@ class Run:
     results: dict[str, Result] = field(default_factory=dict)
     steps: dict[str, float] = field(default_factory=dict)
     id: int = 0
+    has_namesake: bool = False
+    """Another run of its job came from a file of the same name."""
 
     @property
     def broke_in_the_build(self) -> bool:
@@ -68,10 +70,11 @@ class Run:
 
     @property
     def label(self) -> str:
-        """Its day; or its file, if all that we know is when it was added."""
-        if self.time_from in ("added", "neighbour"):
-            return "/".join(re.split(r"[/\\]", self.source)[-2:])
-        return iso_time(self.time)[:10]
+        """Its time in UTC; or its file, if that tells more than when it was added."""
+        if self.time_from in ("added", "neighbour") and not self.has_namesake:
+            *folders, name = re.split(r"[/\\]", self.source)
+            return name if re.search(r"\d", name) else "/".join([*folders[-1:], name])
+        return iso_time(self.time)[:16].replace("T", " ").removesuffix(" 00:00")
 
     def mention(self) -> dict[str, Any]:
         return {"time": iso_time(self.time), "time_from": self.time_from, "source": self.source}

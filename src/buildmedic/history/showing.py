@@ -27,14 +27,12 @@ from buildmedic.model import Evidence, Finding, Fix, InputError, Report, UsageEr
 from buildmedic.model.findings import EVIDENCE_CHARS
 from buildmedic.model.scrubbing import scrubbed
 
-RUNS = 50
-
 _MOST_FINDINGS = 20
 _WORST_FIRST: tuple[Verdict, ...] = ("failed", "suspect", "passed", "unknown")
 
 
 def history_show(
-    *, db: StrPath | None = None, job: str | None = None, runs: int = RUNS, everything: bool = False
+    *, db: StrPath | None = None, job: str | None = None, runs: int = 50, everything: bool = False
 ) -> Report:
     """Judge the last `runs` runs of each job, or of those that the name or pattern `job` matches.
 

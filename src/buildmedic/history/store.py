@@ -2,6 +2,7 @@
 
 import sqlite3
 import time
+from collections import Counter
 from collections.abc import Sequence
 
 from buildmedic import __version__
@@ -75,8 +76,11 @@ def latest_runs(connection: sqlite3.Connection, job: str, count: int) -> list[Ru
     )
     runs = {row[0]: Run(job, *row[1:], id=row[0]) for row in rows}  # type: ignore[misc]
     causes = f"SELECT run, {_CAUSE_COLUMNS} FROM causes WHERE run IN ({_LATEST})"
-    for run, *cause in connection.execute(f"{causes} ORDER BY run, position", window):
-        runs[run].causes.append(Cause(*cause))
+    for number, *cause in connection.execute(f"{causes} ORDER BY run, position", window):
+        runs[number].causes.append(Cause(*cause))
+    sources = Counter(run.source for run in runs.values())
+    for run in runs.values():
+        run.has_namesake = sources[run.source] > 1
     return list(runs.values())
 
 

@@ -14,7 +14,6 @@ from buildmedic.model import Block, Fields, Point, Series, Table, Trend
 
 _MOST_ROWS = 10
 _MOST_GONE = 5
-_MOST_NAMES = 3
 _SUMMARY_CHARS = 200
 _STATES = ("new", "recurring", "gone")
 
@@ -50,9 +49,10 @@ def blocks(
     groups = grouped([failure for job in reviews for failure in job.failures])
     rows: list[Row]
     if fleet and (standing := [ranked for ranked in causes if ranked.jobs]):
-        rows = [(f"{len(r.jobs):,}", f"{r.runs:,}", _summary(r), _names(r.jobs)) for r in standing]
-        yield _table("Causes across jobs", ("jobs", "runs", "cause", "in"), rows, most)
-    if groups:
+        rows = [(f"{len(r.jobs):,}", f"{r.runs:,}", _names(r.jobs), _summary(r)) for r in standing]
+        yield _table("Causes across jobs", ("jobs", "runs", "in", "cause"), rows, most)
+    # In a fleet's first round all is new, and the causes have said it.
+    if groups and not (fleet and all(job.stored == 1 for job in reviews)):
         rows = [_failure_row(group, fleet) for group in groups]
         gone = sum(row[0] == "gone" for row in rows)
         room = most and min(len(rows) - gone + _MOST_GONE, most)
@@ -64,10 +64,10 @@ def blocks(
         yield _table("Flaky tests", header, rows, most)
         yield Fields("", (("Flaky:", flakiness.DEFINITION),))
     if slower:
-        title = (
-            "Slower" if len(slower[:most]) == len(slower) else f"Slower ({most} of {len(slower)})"
-        )
-        yield Trend(title, tuple(_series(slowdown, fleet) for slowdown in slower[:most]), "s")
+        rows = [_slower_row(slowdown, fleet) for slowdown in slower]
+        header = ("before", "now", "since", *(["job"] * fleet), "step or test")
+        yield _table("Slower", header, rows, most)
+        yield Trend("Their times", tuple(_series(s, fleet) for s in slower[:most]), "s")
     red = [job for job in reviews if len(job.runs) > 1 and any(run.causes for run in job.runs)]
     if red:
         red.sort(key=lambda job: -sum(run.verdict == "failed" for run in job.runs))
@@ -83,8 +83,7 @@ def _table(title: str, header: Row, rows: Sequence[Row], most: int | None) -> Ta
 
 
 def _names(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
+    return names[0] + (f" and {len(names) - 1:,} more" if names[1:] else "")
 
 
 def _summary(ranked: Ranked) -> str:
@@ -125,12 +124,16 @@ def _flaky_row(test: Flaky, fleet: bool) -> Row:
     return (f"{test.flakiness:.0%}", *map(str, figures), last, *([test.job] * fleet), test.test)
 
 
+def _slower_row(slowdown: Slowdown, fleet: bool) -> Row:
+    change = (duration(slowdown.before), duration(slowdown.after), slowdown.since.label)
+    return (*change, *([slowdown.since.job] * fleet), slowdown.name)
+
+
 def _series(slowdown: Slowdown, fleet: bool) -> Series:
-    change = f"{duration(slowdown.before)} to {duration(slowdown.after)}"
     return Series(
         f"{slowdown.since.job}: {slowdown.name}" if fleet else slowdown.name,
         tuple(Point(run.label, seconds) for run, seconds in slowdown.timings),
-        f"{change} since {slowdown.since.label}",
+        f"+{duration(slowdown.lost)}",
     )
 
 
