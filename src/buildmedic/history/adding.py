@@ -107,7 +107,7 @@ def _planned(
 ) -> Iterator[Item | Reading]:
     try:
         if isinstance(given, Report):
-            yield Reading([report_run(given, job, given.command, given.to_json())])
+            yield Reading([report_run(given, job, given.command)])
         elif not isinstance(given, str | os.PathLike):
             yield Item(_spooled(given, stack), "standard input", job)
         elif os.path.isfile(given) or os.path.isdir(given):

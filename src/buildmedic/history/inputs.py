@@ -129,7 +129,7 @@ def _saved_run(item: Item, name: str, data: bytes) -> Run:
     return report_run(report, item.job, name, json.loads(data.decode(errors="replace")))
 
 
-def report_run(report: Report, job: str | None, source: str, document: object) -> Run:
+def report_run(report: Report, job: str | None, source: str, document: object = None) -> Run:
     """The digest is of the JSON as saved, which no later release's new field can change."""
     if report.command.partition(" ")[0] in _NOT_RUNS:
         raise InputError(f"{source}: a report of `{report.command}` is not a run")
@@ -138,7 +138,8 @@ def report_run(report: Report, job: str | None, source: str, document: object) -
         name = job_name(own_job[:_LONGEST_JOB])
     else:
         name = job_name(job or DEFAULT_JOB, source)
-    digest = _digest([json.dumps(identity or document, sort_keys=True).encode()])
+    identity = identity or document or report.to_json()
+    digest = _digest([json.dumps(identity, sort_keys=True).encode()])
     return run_of(report, name, digest, source)
 
 
