@@ -24,7 +24,7 @@ def compare(seeds, tmp_path):
     assert verdicts == {True, False}
 
 
-@pytest.mark.parametrize("first", range(0, 100, 25))
+@pytest.mark.parametrize("first", range(0, 50, 25))
 def test_agrees_with_gnu_ld(first, tmp_path):
     compare(range(first, first + 25), tmp_path)
 

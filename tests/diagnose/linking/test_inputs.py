@@ -101,6 +101,13 @@ def test_library_not_found_points_at_the_file_that_is_there(bench, file, words, 
     assert (finding.problem, finding.fixes[0].command) == ("link-library-missing", advice)
 
 
+def test_static_linking_left_on_for_the_compilers_own_libraries(bench):
+    bench.object("main.o", MAIN)
+    bench.archive("libf.a", {"m.o": F})
+    (finding,) = bench.checked_link("gcc main.o -L. -Wl,-Bstatic -lf -shared").findings
+    assert "-lgcc_s" in finding.summary and "-Wl,-Bdynamic" in finding.fixes[0].summary
+
+
 def test_unusable_inputs_are_named_and_their_symbols_not_blamed(bench):
     bench.object("main.o", MAIN)
     (bench / "cut.o").write_bytes(bench.object("f.o", F).read_bytes()[:300])

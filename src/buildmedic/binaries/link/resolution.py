@@ -170,7 +170,9 @@ class _Walk:
             found, foreign = find_library(line, operand, self._folders, self.result.architecture)
             if found:
                 return found
-            if operand.implicit:
+            # If the shared one is there, this is the right folder, and the static one is not.
+            shared = replace(operand, static=False)
+            if operand.implicit and not find_library(line, shared, self._folders, None)[0]:
                 self.result.unmodelled.append(f"the compiler's {operand.spelling} was not found")
             elif foreign:
                 self._refuse("foreign", *foreign)

@@ -71,6 +71,7 @@ def _library_missing(resolution: Resolution, refusal: Refusal) -> Finding:
         fixes.append(
             make_fix(f"Install {provided.text}", [Step("provide", "library", name)], facts)
         )
+    fixes = fixes[:1] if refusal.detail else fixes
     return exact_finding(
         "link-library-missing",
         f"The linker cannot find -l{name}",
@@ -88,7 +89,10 @@ def _library_missing(resolution: Resolution, refusal: Refusal) -> Finding:
 def _use_instead(file: str, name: str, *, static: bool) -> Fix:
     folder, base = os.path.split(file)
     if static and not base.endswith(".a"):
-        return Fix(f"Only the shared {file} exists: install the static one, or link it dynamically")
+        return Fix(
+            f"Only the shared {file} exists: install the static one, or drop -static, or end"
+            " -Wl,-Bstatic with -Wl,-Bdynamic"
+        )
     if base in (f"lib{name}.so", f"lib{name}.a"):
         return Fix(f"Add the folder that holds {base}", shlex.quote(f"-L{folder or '.'}"))
     if name.startswith("lib") and re.fullmatch(rf"{re.escape(name)}\.(?:a|so)", base):
