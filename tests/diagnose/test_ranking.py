@@ -180,6 +180,25 @@ def test_a_known_message_in_a_failed_tests_output_is_its_cause():
     assert report_on(*log).findings[0].problem == "symbol-version-missing"
 
 
+def test_of_a_run_of_configure_checks_only_the_last_can_be_the_cause():
+    checks = [
+        "checking for library 'a' ...",
+        "/usr/bin/ld: cannot find -la",
+        "checking for zlib ...",
+        HEADER,
+    ]
+    assert causes(*checks, "error: giving up", "ERROR: Failed building wheel for x") == [HEADER]
+
+
+def test_an_unknown_exception_after_a_programs_complaint_is_only_a_guess():
+    alone = [TRACEBACK, "Exception: cannot go on", "ERROR: Failed building wheel for x"]
+    assert report_on(*alone).findings[0].confidence == "likely"
+    assert (
+        report_on("frob-config was unable to read its settings", *alone).findings[0].confidence
+        == "possible"
+    )
+
+
 def test_an_interrupt_is_not_blamed_on_the_code():
     assert report_on(TRACEBACK, "KeyboardInterrupt").findings[0].problem == "interrupted"
 

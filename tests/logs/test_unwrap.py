@@ -25,6 +25,7 @@ def first_evidence(data):
         f"(RayWorker pid=12, ip=10.0.0.1) {ERROR}",
         f"  3>{ERROR}",
         f"pip : {ERROR}",
+        f"Jan  9 10:12:07 host make[1412]: {ERROR}",
         f"^[[1m{ERROR}^[[0m",
         f"\0\0{ERROR}",
         ERROR.replace(" ", "\xa0"),
@@ -53,6 +54,28 @@ def test_a_legacy_code_page_is_recognised(page, message):
     assert first_evidence(f"a.cpp(3): error C2065: {message}\r\n".encode(page)).text.endswith(
         message
     )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a.c:1:10: schwerwiegender Fehler: Python.h: Datei oder Verzeichnis nicht gefunden",
+        "a.c:1:10: erreur fatale: Python.h : Aucun fichier ou dossier de ce type",
+        "a.c:1:10: 致命错误：Python.h：没有那个文件或目录",
+        "a.c:1:10: fatal error: Python.h: Нет такого файла или каталога",
+    ],
+)
+def test_a_translated_message_meets_the_english_rules_and_is_quoted_as_it_was(line):
+    (finding,) = explain_bytes(line.encode()).findings
+    assert (finding.problem, finding.evidence[0].text) == ("python-headers-missing", line)
+
+
+def test_a_viewers_line_numbers_are_stripped_and_a_compilers_are_not():
+    rows = ["one", "two", ERROR, "four", "five"]
+    assert (
+        first_evidence("\n".join(f"{n} | {row}" for n, row in enumerate(rows, 971))).text == ERROR
+    )
+    assert not explain_bytes(f"a.c:7:1: warning: odd\n    7 | {ERROR}\n".encode()).findings
 
 
 def test_utf8_that_a_console_misread_is_restored():

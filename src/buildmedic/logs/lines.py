@@ -8,6 +8,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from buildmedic.logs.literals import WordIndex
+from buildmedic.logs.translations import in_english
 
 NEARBY = 40
 _LONGEST_NEARBY_LINE = 4000
@@ -48,7 +49,7 @@ class Lines:
 
     def __init__(self, lines: Sequence[Line], plain_forms: Sequence[str] | None = None) -> None:
         self._lines = lines
-        self.plain = [plain(line.text) for line in lines] if plain_forms is None else plain_forms
+        self.plain = plain_forms or in_english([plain(line.text) for line in lines])
         self._nearby: tuple[int, str] = (-1, "")
 
     def __len__(self) -> int:

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from buildmedic.diagnose.ranking.hits import Build, Hit
+from buildmedic.logs.readers.voices import voice
 from buildmedic.model import Confidence
 
 # After this many lines with no error and no relay, the job has evidently gone on.
@@ -18,6 +19,7 @@ _FROM_A_BUILD = ("compile", "link", "configure", "build")
 _FIRM = (*_FROM_A_BUILD, "lint", "exception", "crash", "test")
 _BUILDERS = ("make", "ninja", "bazel", "msbuild", "cargo", "pip", "uv", "setuptools")
 _VAGUE = r"^[\w.]+: .{0,120}\bfailed[.!]?$|(?i:see (?:the )?(?:root cause|errors?|output) above)"
+_COMPLAINT = r"(?i)\b(?:not found|unable to|can(?:no|')t|could not|no such file|denied)\b"
 _CONTROL_FLOW = (
     "KeyError",
     "AttributeError",
@@ -46,7 +48,7 @@ def choose_root(build: Build) -> Root | None:
     elif known_loose:
         root = Root(_earliest(build, known_loose))
     elif stated := _stated_by_a_known_tool(build, [hit for hit in loose if hit in final]):
-        root = Root(stated, "likely")
+        root = Root(stated, "likely" if _stands_alone(build, stated) else "possible")
     elif firm and not any(build.lines[hit.line].flagged for hit in loose):
         root = _before_a_pause(build, firm)
     else:
@@ -54,7 +56,22 @@ def choose_root(build: Build) -> Root | None:
     if not root.hit.rule and re.search(_VAGUE, root.hit.values.get("message", "")):
         _say(build, root.hit, "says that something failed, but not why")
         root = Root(root.hit, "possible")
+    elif not root.hit.rule and root.hit.kind == "exception" and not _stands_alone(build, root.hit):
+        root = Root(root.hit, "possible")
     return _explained(build, root)
+
+
+def _stands_alone(build: Build, hit: Hit) -> bool:
+    """An error that no rule knows may only repeat what some program said just before it."""
+    if hit.rule:
+        return True
+    relays = {relay.line for relay in build.all_relays}
+    for at in range(max(0, hit.start - _PRELUDE_LINES), hit.start):
+        complains = at not in relays and re.search(_COMPLAINT, build.lines.plain[at][:1000])
+        if complains and voice(build.lines, at) == "output":
+            _say(build, hit, f"may only follow from what line {build.number(at)} says")
+            return False
+    return True
 
 
 def _say(build: Build, hit: Hit, reason: str) -> None:

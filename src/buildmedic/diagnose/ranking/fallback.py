@@ -46,6 +46,7 @@ _BOILERPLATE = (
     r"|exit(?:ed with)? (?:code|status)|\b0 (?:errors?|fail\w+)|\b(?:errors?|fail\w+)\W+0\b"
     r"|\bwarn(?:ing)?\b"
     r"|^(?:cache|compil\w+|non-cache\w*) .* \d+$|^info |--[\w-]*(?:error|fail)|[✓✔]|\.\.\. ok$"
+    r"|^note: |see above|^Failed to build \S+$"
 )
 
 
@@ -121,8 +122,11 @@ def _likeliest_line(build: Build, guess_freely: bool) -> int | None:
         h.line for h in build.hits if h.kind == "loose" and not h.harmless and h.line in output
     ]
     if not guess_freely:
+        troubled = [
+            at for at in matching(_TROUBLE_WORD, tail) if voice(build.lines, at) == "output"
+        ]
         marked = matching(_FAILURE_MARK, output[-20_000:])
-        return next(iter(marked + matching(_ERROR_WORD, tail) + loose[-1:]), None)
+        return next(iter(marked + matching(_ERROR_WORD, tail) + loose[-1:] + troubled), None)
     flagged = [at for at in loose if build.lines[at].flagged]
     for found in (
         matching(_FAILURE_MARK, output[-20_000:]),

@@ -165,6 +165,7 @@ def _strike_probes(build: Build) -> None:
     later_work = [index for index, _ in going_on]
     stops = [relay.line for relay in build.relays if relay.tool not in ("", "ld")]
     real = [hit for hit in live if not re.search(_PROBE_FILE, _places(build, hit))]
+    checks = [index for index, _ in build.lines.search(r"^[Cc]hecking ", "hecking ")]
     for hit in live[:500]:
         stop = next((line for line in stops if line > hit.line), len(build.lines))
         started = any(
@@ -172,6 +173,8 @@ def _strike_probes(build: Build) -> None:
         )
         if hit not in real[:500] and (real and real[-1].line > hit.line):
             hit.harmless = "it is about a probe's test program, and the build went on"
+        elif 0 < (at := bisect_left(checks, hit.line)) < len(checks) and checks[at] < stop:
+            hit.harmless = "it is the answer to one configure check, and others followed"
         elif not started and any(hit.line < line < stop for line in later_work):
             hit.harmless = "the build went on to compile an extension after it"
 

@@ -98,7 +98,11 @@ class Build:
         relays = {relay.line: relay for relay in self.relays}
         blocks = [hit for hit in hits.values() if hit.end > hit.line or hit.kind == "configure"]
         for line, rule in rules.items():
-            hit = hits.get(line) or self._from_rule(rule, blocks, line in relays)
+            hit = hits.get(line)
+            if not hit or hit.kind == "loose":
+                # Inside an exception's text or a CMake error, a known line is that error.
+                known = self._from_rule(rule, blocks, line in relays)
+                hit = known if known and (not hit or known.start != line) else hit
             if hit:
                 hit.problem, hit.rule, hit.values = rule.problem, rule, rule.values
                 hits[line] = hit

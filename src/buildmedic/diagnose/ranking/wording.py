@@ -25,6 +25,11 @@ def evidence_at(build: Build, index: int, focus: str = "", *, context: bool = Fa
     """Of a line too long to quote, the part around the words that matter."""
     line = build.lines[index]
     text = line.text.strip()
+    if text.endswith(":"):
+        # The message itself is on the next line.
+        following = range(index + 1, min(len(build.lines), index + 3))
+        rest = next((build.lines[at].text.strip() for at in following if build.lines.plain[at]), "")
+        text = f"{text}\n{rest}".strip()
     if len(text) > EVIDENCE_CHARS:
         text = " ".join(text.split())
         at = max(0, plain(text).find(focus))
@@ -94,14 +99,6 @@ def finding_for(
 def _evidence(build: Build, hits: Sequence[Hit]) -> list[Evidence]:
     places = [(hit.line, hit.rule.literal if hit.rule else "rror") for hit in hits]
     places += [(test.line, "") for test in hits[0].tests if test.line != hits[0].line]
-    first = hits[0]
-    if build.lines.plain[first.line].endswith(":") and first.line + 1 < len(build.lines):
-        following = (
-            at
-            for at in range(first.line + 1, first.line + 3)
-            if any(build.lines.plain[at : at + 1])
-        )
-        places[1:1] = [(at, "") for at in following][:1]
     return [
         evidence_at(build, index, focus, context=not number)
         for number, (index, focus) in enumerate(list(dict(places).items())[:_MOST_EVIDENCE])
@@ -122,8 +119,10 @@ def because_of(suspect: Finding, cause: Finding) -> Finding:
     """A skipped extension, with the failed probe or compile that made the build skip it."""
     sure = cause.problem not in ("compile-error", "link-error", "build-error")
     first = [*cause.fixes[:1], *(fix for fix in cause.fixes[1:2] if fix.steps)]
-    fixes = (*first, *suspect.fixes, *cause.fixes[1:]) if sure else suspect.fixes
-    shown = [evidence.text for evidence in suspect.evidence]
+    # With an error in the log, there is no need to guess at a package that may be missing.
+    own = [fix for fix in suspect.fixes if all(step.action != "provide" for step in fix.steps)]
+    fixes = (*first, *own, *cause.fixes[1:]) if sure else own
+    shown = "\n".join(evidence.text for evidence in suspect.evidence)
     return replace(
         suspect,
         evidence=(*suspect.evidence[:2], *(e for e in cause.evidence[:1] if e.text not in shown)),

@@ -192,6 +192,7 @@ ERRORS = (
         r"(?:$|: \d+|(?<!Aborted)(?<!Killed) | \(core dumped\)|(?<=\d Killed) |(?<=\d Aborted) )",
     ),
     Shape("crash", "pytest", ("! KeyboardInterrupt !",), r"!+ (?P<text>KeyboardInterrupt) !+"),
+    Shape("loose", "rustc", ("' panicked at ",), r"thread '.{0,200}'(?: \(\d+\))? panicked at "),
     Shape("crash", "", ("Assertion '",), r"\S+: \S+:\d+: .*Assertion '.*' failed"),
     Shape(
         "crash",

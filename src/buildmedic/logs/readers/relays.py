@@ -163,7 +163,7 @@ RELAYS = (
         r"error: (?:subprocess-exited-with-error|metadata-generation-failed|legacy-install-failure"
         r"|failed-wheel-build-for-install)|× .*(?:did not run successfully|Encountered error while"
         r"|Failed to build installable)|(?:ERROR: )*(?:Failed building (?:editable|wheel) for"
-        r"|Could not build wheels for|Failed to build |Failed cleaning build dir)"
+        r"|Could not build wheels for|Failed to build (?!the )|Failed cleaning build dir)"
         r"|ERROR: Command errored out|(?:ERROR: )?Command \"?.* failed with error code"
         r"|ERROR:? Backend (?:subprocess exited|operation failed)|ERROR: Exception:$"
         r"|(?:Building (?:wheel|editable)|Preparing|Getting req|Running setup|Installing b).*"

@@ -17,7 +17,7 @@ _WORD = r"(?P<status>PASSED|FAILED|ERROR|RERUN)"
 _NODE = r"(?P<name>[\w./\\][\w./\\-]*\.(?:py|rst|txt|ipynb|md)(?:::[^\s\[]+(?:\[.*?\](?= |$))?)?)"
 _ROWS = (
     rf"^(?:\[gw\d+\] (?:\[ ?\d+%\] )?)?{_WORD} (?:\[[\d.]+s\] )?{_NODE}(?: - (?P<message>.*))?$",
-    rf"^{_NODE} (?:<- \S+ )?{_WORD}\b",
+    rf"^(?=\S+::){_NODE} (?:<- \S+ )?{_WORD}\b",
 )
 _SECTION = r"^_+ (?:ERROR (?:at \w+ of|collecting) |\[doctest\] )?([\w./\\].*?) _+$"
 _DURATION = r"^(\d+\.\d+)s call (\S.*)"

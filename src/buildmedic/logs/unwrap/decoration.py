@@ -1,6 +1,7 @@
 """Strip what terminals, CI services, containers and mail programs put around a tool's line."""
 
 import re
+from itertools import groupby
 
 from buildmedic.logs.lines import Line
 from buildmedic.model.scrubbing import ESCAPE_SEQUENCE
@@ -21,12 +22,14 @@ _PREFIXES = (
     r"DEBUG util\.py:\d+: {1,2}",  # mock
     r"(?:pip3?|python3?|uv|cmake)(?:\.exe)? : ",  # PowerShell's record of standard error
     r" ?(?:│ )(?!exit code)",  # rattler-build and other boxes
+    rf"[A-Z][a-z]{{2}} [ \d]\d {_CLOCK} [\w.-]+ [\w./-]+\[\d+\]: ",  # journald and syslog
     r"remote: ",
     r"\[(?:build|cmake|main|proc)\] ",  # VS Code
 )
 PREFIX = f"(?:{'|'.join(_PREFIXES)})+"
 # BuildKit's recap of a failed step, srun -l and ctest -V. One such line alone is not a prefix.
 _NUMBER_PREFIX = r"\d+\.\d{1,3} (?!(?:[kKMG]i?B|sec)\b)| {0,3}\d{1,4}:(?: |$)"
+_NUMBERED_RUN = 5
 _FLAG = r" *(?:##\[error\]|::error(?: [^:]{0,500})?::)"
 # Three marks also open a line of lld, or of Python's prompt.
 _QUOTE_MARKS = r"(?:(?!>>> (?:referenced|defined|did you|the vtable|import |from |print| {4}))> ?)+"
@@ -84,7 +87,18 @@ def without_prefixes(lines: list[Line]) -> list[Line]:
     for at, end in numbered.items():
         if at - 1 in numbered or at + 1 in numbered or result[at - 1].text.startswith(" > ["):
             result[at] = _from(result[at], end)
-    return result
+    return _without_line_numbers(result)
+
+
+def _without_line_numbers(lines: list[Line]) -> list[Line]:
+    """As a log viewer or `cat -n` adds. A compiler numbers only a few lines, and indents them."""
+    number = re.compile(r"(\d{1,7}) \| ?| {0,6}(\d{1,7})\t").match
+    found = {at: match for at, line in enumerate(lines) if (match := number(line.text))}
+    for _, run in groupby(found, key=lambda at: int(found[at][1] or found[at][2]) - at):
+        if len(indexes := list(run)) >= _NUMBERED_RUN:
+            for at in indexes:
+                lines[at] = _from(lines[at], found[at].end())
+    return lines
 
 
 def _after(pattern: str, line: Line) -> Line:

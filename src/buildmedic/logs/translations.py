@@ -1,0 +1,49 @@
+"""Put the few phrases on which many rules turn back into English, for matching only."""
+
+import re
+
+_ENGLISH = {
+    "No such file or directory": (
+        "Datei oder Verzeichnis nicht gefunden",
+        "Aucun fichier ou dossier de ce type",
+        "Aucun fichier ou dossier de ce nom",
+        "No existe el fichero o el directorio",
+        "No existe el archivo o el directorio",
+        "Arquivo ou diretório inexistente",
+        "Arquivo ou diretório não encontrado",
+        "File o directory non esistente",
+        "Нет такого файла или каталога",
+        "没有那个文件或目录",
+        "そのようなファイルやディレクトリはありません",
+        "그런 파일이나 디렉터리가 없습니다",
+    ),
+    "fatal error": (
+        "schwerwiegender Fehler",
+        "erreur fatale",
+        "error fatal",
+        "errore fatale",
+        "фатальная ошибка",
+        "致命错误",
+        "致命的エラー",
+    ),
+    "cannot open shared object file": (
+        "Kann die Shared-Object-Datei nicht öffnen",
+        "Ne peut ouvrir le fichier d'objet partagé",
+        "无法打开共享对象文件",
+        "无法打开共享目标文件",
+    ),
+}
+
+
+def in_english(lines: list[str]) -> list[str]:
+    text = "\n".join(lines)
+    present = {p: english for english, phrases in _ENGLISH.items() for p in phrases if p in text}
+    if not present:
+        return lines
+    # French sets a blank before a colon, and Chinese has a colon of its own.
+    phrase = re.compile(f"( ?: |：)({'|'.join(present)})( ?: |：)?")
+
+    def english(found: re.Match[str]) -> str:
+        return f": {present[found[2]]}{': ' if found[3] else ''}"
+
+    return [phrase.sub(english, line) for line in lines]
