@@ -160,7 +160,7 @@ def _told(cause: Finding, changes: Sequence[Change]) -> Finding:
 
 
 def _table(changes: Sequence[Change]) -> Table:
-    rows = [(c.kind, c.sentence, _TIES.get(c.tie, "")) for c in changes[:_MOST_SHOWN]]
+    rows = [(str(c.kind), c.sentence, _TIES.get(c.tie, "")) for c in changes[:_MOST_SHOWN]]
     if len(changes) > _MOST_SHOWN:
         rows.append(("", f"and {len(changes) - _MOST_SHOWN:,} more (--json lists them)", ""))
     header = ("kind", "change", "tie to the cause")

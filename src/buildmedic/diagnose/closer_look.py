@@ -21,7 +21,7 @@ from buildmedic.logs.sieve import Watch
 from buildmedic.logs.skim import Skim, decoded
 from buildmedic.logs.sources import Input, Progress
 from buildmedic.logs.timing.stopwatch import Stopwatch, Times
-from buildmedic.model import Facts, Report, TestResult
+from buildmedic.model import Facts, Finding, Report, TestResult
 
 _PASSES = ("PASSED", "  Passed", " OK ]", "s call ")
 
@@ -44,20 +44,19 @@ class CloserLook:
     baseline: Input | None
 
     def explain(self, inputs: Sequence[Input]) -> Report:
-        if self.baseline is None:
-            # One log at a time, as a folder may hold thousands.
-            reports, times, tests, cut = [], [], [], False
-            for read in self._read(inputs):
+        reports, bad, cut = [], [], False
+        times: list[Times] = []
+        tests: list[TestResult] = []
+        for read in self._read(inputs):
+            times += read.times
+            tests += self._passed(read)
+            cut = cut or (read.log.excerpt and read.passes.overflowed)
+            # A folder may hold thousands of logs, so they are kept only for a comparison.
+            if self.baseline is None:
                 reports.append(judge_log(read.log, self.catalog, self.facts, self.exit_status))
-                times, tests = times + read.times, tests + self._passed(read)
-                cut = cut or (read.log.excerpt and read.passes.overflowed)
-            report = merged(reports)
-        else:
-            bad = list(self._read(inputs))
-            report = self._compared(bad, self.baseline)
-            times = [times for read in bad for times in read.times]
-            tests = [test for read in bad for test in self._passed(read)]
-            cut = any(read.log.excerpt and read.passes.overflowed for read in bad)
+            else:
+                bad.append(read)
+        report = merged(reports) if self.baseline is None else self._compared(bad, self.baseline)
         troubled = {test.name for test in report.tests}
         tests = [test for test in {t.name: t for t in tests}.values() if test.name not in troubled]
         if self.passed_tests:
@@ -102,7 +101,8 @@ class CloserLook:
     def _compared(self, bad: Sequence[_Read], given: Input) -> Report:
         catalog, facts = self.catalog, self.facts
         baseline = Baseline(build for read in bad for build in builds_in(read.log, catalog, facts))
-        good, failures = [], []
+        good = []
+        failures: list[Finding] = []
         for read in self._read([given], baseline.feed):
             own = judge_log(read.log, catalog)
             baseline.add(read.log, [test.name for test in own.tests if test.status != "flaky"])

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 
 from buildmedic.diagnose.ranking.hits import Build, Hit
 from buildmedic.logs.results import TestEntry
@@ -11,6 +12,7 @@ from buildmedic.model.findings import EVIDENCE_CHARS, normalise_subject
 
 _GTEST_FAILURE = r"\S+[:(]\d+\)?: (?:Failure|error: )|unknown file: (?:Failure|error)"
 _PYTEST_PLACE = r"\S+:\d+: \w+(?:Error|Failure|Exception)$"
+_GTEST_LINES = 6
 _KEY_CHARS, _TELLING_START = 120, 10
 
 
@@ -76,8 +78,8 @@ def _grouped(failures: list[tuple[Hit, TestEntry]]) -> list[Hit]:
         if message:
             by_message.setdefault((hit.harmless, message), group)
     for hit in groups.values():
-        if len(hit.tests) > 1:
-            hit.values["tests"] = f"{len(hit.tests):,}"
+        if (count := len({entry.result.name for entry in hit.tests})) > 1:
+            hit.values["tests"] = f"{count:,}"
     return list(groups.values())
 
 
@@ -120,7 +122,10 @@ def _cause(build: Build, entry: TestEntry, own: list[Hit]) -> tuple[int, str]:
             return first, plain[first][2:]
         for at in section:
             if re.match(_GTEST_FAILURE, plain[at]):
-                return at, " ".join(filter(None, plain[at : min(at + 2, section.stop)]))
+                # "Expected equality of these values:" says nothing without the lines after it.
+                rest = plain[at + 1 : min(at + _GTEST_LINES, section.stop)]
+                said = takewhile(lambda text: not re.match(rf"\[ |{_GTEST_FAILURE}", text), rest)
+                return at, " ".join(filter(None, [plain[at], *said]))
     for kinds in (("exception", "crash", "build", "compile", "link"), ("loose",)):
         for hit in own:
             if hit.kind in kinds and hit.line != entry.line and not entry.signal:

@@ -75,7 +75,8 @@ def entries(lines: Lines) -> Iterator[TestEntry]:
             "bazel",
             float(row["seconds"]) if row["seconds"] else None,
         )
-        own, forgiven = [], []
+        own: list[range] = []
+        forgiven: list[range] = []
         for shard, section in outputs.get(row["name"], ()):
             (forgiven if failed and shard and shard not in failed else own).append(section)
         yield TestEntry(result, span.start, (*own, *_opened(lines, span.stop)), "", tuple(forgiven))

@@ -189,7 +189,9 @@ def junit_log(name: str, suites: Suites) -> Log:
         raise InputError(f"{name}: is cut short or not valid XML at {suites.damage}")
     transcript = Transcript(name)
     for case, status in suites.tests:
-        message = case.message.partition("\n")[0]
+        # gtest's message opens with a line that is only the place.
+        whole = case.runner == "gtest"
+        message = " ".join(case.message.split()) if whole else case.message.partition("\n")[0]
         result = TestResult(case.name, status, (), (), None, case.runner, case.seconds, message)
         said = Line(f"FAILED {case.name}" + f" - {message}" * bool(message), case.line)
         transcript.add(result, said, [decoded(case.output)] if case.output else [])

@@ -8,6 +8,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,8 +52,9 @@ def read_shard_log(path: str, chunks: Iterator[bytes]) -> ShardLog | None:
     header = re.match(rb"[^\n]*\n+Executing tests from (\S+)", data)
     if not header or not data.startswith(BAZEL_HEADER):
         return None
-    number, pieces = 1, []
-    for chunk in _closed(chunks):
+    number = 1
+    pieces: list[tuple[bytes, int]] = []
+    for chunk in chain(chunks, [b""]):
         if len(data) > 3 * _WINDOW:
             cut = data.find(b"\n", len(data) - _WINDOW) + 1 or len(data) - _WINDOW
             if not pieces and (found := re.search(_FIRST_FAILURE, data[:cut])):
@@ -63,11 +65,6 @@ def read_shard_log(path: str, chunks: Iterator[bytes]) -> ShardLog | None:
             number, data = number + data.count(b"\n", 0, cut), data[cut:]
         data += chunk
     return ShardLog(path, header[1].decode(errors="replace"), (*pieces, (data, number)))
-
-
-def _closed(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    yield from chunks
-    yield b""
 
 
 class Shelf:

@@ -22,6 +22,7 @@ _PLACE = r"(.*?)[/\\:](test_attempts[/\\])?(?:test|attempt_\d+)\.(log|xml)"
 _SHARD = r"shard_(\d{1,6})_of_(\d{1,6})(?:_run_\d+_of_\d+)?$"
 _SAYS_FAILED = rb"\nFAILED \((?:failures|errors)=|\n\[  FAILED  \]|\n=+ .*\d failed"
 _MOST_KEPT = 32 << 20
+_WORST_FIRST = ("failed", "timeout", None, "flaky", "passed")
 
 
 @dataclass(slots=True)
@@ -95,8 +96,7 @@ class TestLogs:
         transcript, unknown = Transcript("bazel-testlogs"), []
         for label, shards in sorted(targets.items()):
             statuses = {shard.status for shard in shards.values()}
-            worst_first: tuple[TestStatus | None, ...] = ("failed", "timeout", None, "flaky")
-            status = next((status for status in worst_first if status in statuses), "passed")
+            status = min(statuses, key=_WORST_FIRST.index)
             if status is None:
                 unknown.append(label)
                 continue

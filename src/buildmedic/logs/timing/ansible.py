@@ -12,9 +12,9 @@ from typing import NamedTuple
 from buildmedic.logs.lines import Lines
 from buildmedic.logs.timing.stretch import Stretch
 
-LITERALS = ("TASK [", "RUNNING HANDLER [", ") 0:", "fatal: [", "failed: [", "...ignoring")
+LITERALS = ("fatal: [", "failed: [", "...ignoring")
 # The table's rows have no words in common, so they are found by what they follow.
-FOLLOWING = {"TASK [": 150, "RUNNING HANDLER [": 150, "PLAY RECAP": 12_000}
+FOLLOWING = {"TASK [": 150, "RUNNING HANDLER [": 150, " RECAP *": 12_000}
 
 _SPAN = r"(?:\d+ days?, )?\d+:\d\d:\d\d\.\d+"
 _STAMP = (
@@ -39,7 +39,7 @@ class Playbook(NamedTuple):
 
 
 def read_playbook(lines: Lines) -> Playbook | None:
-    stamps = list(lines.search(_STAMP, ") 0:", " *"))
+    stamps = list(lines.search(_STAMP, " *"))
     if not stamps:
         return None
     heads = dict(lines.search(_HEAD, "TASK [", "RUNNING HANDLER ["))

@@ -16,7 +16,6 @@ LITERALS = (
     "section_start:",
     "section_end:",
     "travis_time:end:",
-    "[Pipeline] { (",
     "] RUN ",
     "] COPY ",
     "] FROM ",
@@ -27,7 +26,7 @@ LITERALS = (
     "Building wheel for ",
     "Created wheel for ",
 )
-FOLLOWING = {"travis_time:start:": 100}
+FOLLOWING = {"travis_time:start:": 100, "[Pipeline] { (": 1000}
 
 # Best first: a service's own steps, then what a script shows of itself.
 _HEADS = (
@@ -58,6 +57,11 @@ def read_steps(rows: Sequence[Stamped], first: float | None, last: float | None)
     """`first` and `last` are the stamps at the two ends of the log."""
     if steps := [*_gitlab(rows), *_travis(rows)]:
         return steps
+    rows = list(rows)
+    # Jenkins stamps what a stage prints, but not its own line that opens the stage.
+    for at in reversed(range(len(rows) - 1)):
+        if rows[at].time is None and rows[at].text.startswith("[Pipeline] "):
+            rows[at] = rows[at]._replace(time=rows[at + 1].time)
     for pattern in _HEADS:
         heads = [(row, found) for row in rows if (found := re.match(pattern, row.text))]
         if steps := list(_between(heads, first, last)):

@@ -51,8 +51,11 @@ class Stopwatch:
         if not self._begun and data.removeprefix(b"\xef\xbb\xbf").startswith(ninja.HEADER):
             self._ninja = ninja.NinjaLog()
         self._begun = True
-        for reader in [self._ninja] if self._ninja else [self._skim, self._clock]:
-            reader.feed(data)
+        if self._ninja:
+            self._ninja.feed(data)
+        else:
+            self._skim.feed(data)
+            self._clock.feed(data)
 
     def times(self, log: Log) -> Iterator[Times]:
         if self._ninja:
@@ -69,7 +72,8 @@ class Stopwatch:
         self, attempt: outline.Attempt, numbers: range, alone: bool, recorded: datetime | None
     ) -> Times:
         rows = services.stamped([row for row in self._skim.rows() if row.number in numbers])
-        first, (last, pauses) = self._clock.first, self._clock.finish()
+        last, pauses = self._clock.finish()
+        first = self._clock.first
         if not alone:
             stamps = [row.time for row in rows if row.time is not None]
             last = (last if numbers.stop == 1 << 62 else stamps[-1]) if stamps else None

@@ -1,0 +1,13 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<testsuites>
+  <testsuite name="ops/conv_test_shard_3/4" tests="1" failures="0" errors="1">
+    <testcase name="ops/conv_test_shard_3/4" status="run" duration="0" time="0"><error message="exited with error code 1"></error></testcase>
+      <system-out>
+Generated test.log (if the file is not UTF-8, then this may be unreadable):
+<![CDATA[exec ${PAGER:-/usr/bin/less} "$0" || exit 1
+Executing tests from //ops:conv_test
+-----------------------------------------------------------------------------
+ConnectionResetError: peer left]]>
+      </system-out>
+    </testsuite>
+</testsuites>
