@@ -86,6 +86,7 @@ def real_nights(tmp_path_factory):
     return folder
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("kind", ["xml", "log"])
 def test_thirty_runs_of_real_pytest_give_exactly_the_three(db, real_nights, kind):
     details = nights.shown(db, sorted(real_nights.glob(f"*.{kind}")))
