@@ -22,6 +22,7 @@ lint: .venv/.developing
 
 reference: .venv/.installed
 	$(BIN)/python scripts/write_reference.py
+	$(BIN)/python scripts/write_picture.py
 
 bench: .venv/.developing
 	@for script in benchmarks/*.py; do \
