@@ -41,6 +41,8 @@ class Setting:
     first: tuple[str, ...] = ()
     """Modules to import beforehand."""
     locate_crash: bool = False
+    source: str = ""
+    """The project that the package was built from, if the caller knows it."""
 
 
 class Place(NamedTuple):

@@ -123,6 +123,7 @@ class Case:
         copy = self.winner(top)
         owner = self.distribution(top)
         roots = [project_root(copy.folder) if copy else None, owner.source if owner else None]
+        roots.append(self.setting.source)
         here = project_root(self.setting.cwd)
         if here and any(os.path.exists(os.path.join(here, sub, top)) for sub in ("", "src")):
             roots.append(here)

@@ -29,12 +29,16 @@ def imports(
     cwd: StrPath | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float = DEFAULT_TIMEOUT,
+    first: Sequence[str] = (),
+    source: StrPath | None = None,
 ) -> Report:
     """Import `MODULE` or `MODULE:NAME` as `python -c` would in `cwd`, and explain any trouble.
 
     This runs the module's code, perhaps several times. `python` is a path, a name or a version,
     and by default the `python` on the PATH of `env`, which replaces the whole environment. Given
     several targets, each package is imported once, and `details["imports"]` has a record for each.
+    The modules in `first` are imported beforehand. `source` is the project that the package was
+    built from, which is searched for a missing name and never imported.
     """
     targets = list(dict.fromkeys([target] if isinstance(target, str) else target))
     _check(targets, timeout)
@@ -45,6 +49,7 @@ def imports(
         raise UsageError(f"{folder} is not a folder")
     env = dict(os.environ if env is None else env)
     setting = Setting(find_python(python, env=env, cwd=folder), folder, env, timeout)
+    setting = replace(setting, first=tuple(first), source=os.fspath(source or ""))
     reports: dict[str, Report] = {}
     for _, group in groupby(sorted(targets, key=_top), _top):
         reports |= _reports(list(group), setting)
