@@ -38,6 +38,7 @@ def test_setuptools_leaves_the_source_as_it_was_and_keeps_logs_and_a_report(tmp_
     assert [block.title for block in report.blocks][1] == "Slowest steps"
 
 
+@pytest.mark.full
 def test_cython(tmp_path):
     files = {
         "pyproject.toml": pyproject(["setuptools", "cython"]),
@@ -95,7 +96,8 @@ def test_meson_python_gets_the_job_count(tmp_path):
     assert " -j1" in Path(step(report, "build")["log"]).read_text()
 
 
-def test_maturin(tmp_path):
+@pytest.mark.full
+def test_maturin_program(tmp_path):
     need("cargo")
     files = {
         "pyproject.toml": pyproject(
@@ -206,7 +208,7 @@ genrule(
     name = "module",
     srcs = ["fast.c"],
     outs = ["_fast.so"],
-    cmd = "cc -shared -fPIC -I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path(\\"include\\"))') $< -o $@",
+    cmd = "cc -shared -fPIC -Wl,--no-as-needed -I$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path(\\"include\\"))') $< -o $@",
 )
 
 genrule(

@@ -103,6 +103,9 @@ def test_a_library_in_the_build_tree_is_bundled_only_on_request(tmp_path):
     needs_auditwheel()
     report = build(tmp_path / "src", tmp_path, bundle_library="libhelp.so")
     assert (report.verdict, statuses(report)["build"]) == ("passed", "cached")
+    # The tree was out of reach for the import, but a later audit gets it back.
+    report = build(tmp_path / "src", tmp_path, bundle_library="libhelp*")
+    assert (report.verdict, statuses(report)["audit"]) == ("passed", "passed")
 
 
 def test_cuda_asked_for_but_absent(tmp_path):
@@ -167,6 +170,19 @@ def test_an_undeclared_dependency_is_not_supplied_by_the_users_path(tmp_path):
     finding = report.findings[0]
     assert (finding.problem, statuses(report)["verify"]) == ("module-missing", "failed")
     assert "helper, add it to the dependencies of tiny" in finding.fixes[0].summary
+
+
+def test_an_expected_name_is_traced_to_the_source(tmp_path):
+    code = c_module().replace(
+        '{{"answer"', '{\n#ifdef WITH_GPU\n{"warp", answer, METH_NOARGS},\n#endif\n{"answer"'
+    )
+    source = extension_project(tmp_path / "src", code)
+    finding = build(source, tmp_path, expect="tiny._fast:warp", no_repair=True).findings[0]
+    assert (finding.problem, finding.fixes[0].summary) == (
+        "name-compiled-out",
+        "Rebuild with -DWITH_GPU",
+    )
+    assert not any("clean-env" in str(part) for part in (*finding.fixes, *finding.evidence))
 
 
 def test_an_expected_name_that_is_absent(tmp_path):

@@ -50,6 +50,6 @@ ON_BOTH inline float sample(const Job &job, int64_t index) {
 }
 
 // Each returns null, or what went wrong.
-const char *crop_on_cpu(const Job &job);
-const char *crop_on_gpu(const Job &job);
+const char *cpu_forward(const Job &job);
+const char *gpu_forward(const Job &job);
 int usable_gpus();

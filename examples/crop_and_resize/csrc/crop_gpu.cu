@@ -27,7 +27,7 @@ template <typename T> struct DeviceArray {
 
 } // namespace
 
-const char *crop_on_gpu(const Job &job) {
+const char *gpu_forward(const Job &job) {
   if (job.outputs() == 0) return nullptr;
   cudaError_t status = cudaSuccess;
   DeviceArray<float> images(job.images, job.batch * job.channels * job.height * job.width, status);

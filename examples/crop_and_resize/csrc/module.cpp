@@ -57,9 +57,9 @@ PyObject *gpu_count(PyObject *, PyObject *) {
 }
 
 PyMethodDef methods[] = {
-    {"cpu_forward", forward<crop_on_cpu>, METH_VARARGS, "Fill the crops on the CPU."},
+    {"cpu_forward", forward<cpu_forward>, METH_VARARGS, "Fill the crops on the CPU."},
 #ifdef WITH_CUDA
-    {"gpu_forward", forward<crop_on_gpu>, METH_VARARGS, "Fill the crops on the GPU."},
+    {"gpu_forward", forward<gpu_forward>, METH_VARARGS, "Fill the crops on the GPU."},
 #endif
     {"gpu_count", gpu_count, METH_NOARGS, "How many GPUs this build can use."},
     {},

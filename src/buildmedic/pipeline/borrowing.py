@@ -85,7 +85,7 @@ def _top_levels(distribution: Distribution) -> Iterator[str]:
 
 
 def _register(name: str, distribution: Distribution, site_packages: Path) -> None:
-    """Installers then count it as installed. Its RECORD lists none of the user's files to delete."""
+    """Installers then count it as there. Its RECORD lists no file of the user's to delete."""
     folder = site_packages / f"{name.replace('-', '_')}-{distribution.version}.dist-info"
     if any(site_packages.glob(f"{name.replace('-', '_')}-*.dist-info")):
         return  # the setuptools or pip that `venv` put there

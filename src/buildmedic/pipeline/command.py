@@ -203,23 +203,22 @@ class _Run:
 
 
 def _source_and_settings(named: str | None) -> tuple[Source, dict[str, Any]]:
-    if named is not None and (source := identify(named, Path.cwd())).kind == "folder":
-        return source, opts.from_settings(read_settings(source.location), opts.ALL_OPTIONS)
+    """The options of the table that we stand under, and of a source folder's own."""
     here = read_settings()
-    stated = here.texts("source")
+    stated = here.texts("source") if named is None else ()
     if stated[1:]:
         here.refuse("source", "must be one string")
-    if named is None:
-        base = here.file.parent if here.file and stated else Path.cwd()
-        source = identify(stated[0] if stated else ".", base)
-        inner = _own_settings(Path(source.location)) if stated else Settings(None, {})
-        theirs = opts.from_settings(inner, opts.PROJECT_OPTIONS)
-        return source, {**theirs, **opts.from_settings(here, opts.ALL_OPTIONS)}
+    if stated and here.file:
+        source = identify(stated[0], here.file.parent)
+    else:
+        source = identify("." if named is None else named, Path.cwd())
     # The tests and expectations of the project that we stand in are not those of another source.
-    is_project = here.file is not None and _is_project(here.file)
-    return source, opts.from_settings(
-        here, opts.MACHINE_OPTIONS if is_project else opts.ALL_OPTIONS
-    )
+    for_another = not stated and here.file is not None and _is_project(here.file)
+    outer = opts.from_settings(here, opts.MACHINE_OPTIONS if for_another else opts.ALL_OPTIONS)
+    if source.kind != "folder":
+        return source, outer
+    own = opts.from_settings(_own_settings(Path(source.location)), opts.ALL_OPTIONS)
+    return source, {**own, **outer} if stated else {**outer, **own}
 
 
 def _is_project(pyproject: Path) -> bool:

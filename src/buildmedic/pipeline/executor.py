@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from buildmedic.host.system import machine_facts
-from buildmedic.model import Evidence, Finding, Report
+from buildmedic.model import Evidence, Finding, Fix, Report
 from buildmedic.model.scrubbing import scrub
 from buildmedic.pipeline.options import Options
 from buildmedic.process import Completed, capture
@@ -97,7 +97,7 @@ class Executor:
         if part:
             log = log.with_stem(f"{log.stem}-{part}")
             self.note(f"$ {scrub(shlex.join(map(str, argv)))}\nIts output is in {log.name}")
-        return run(
+        report = run(
             argv,
             cwd=cwd,
             env=env,
@@ -113,6 +113,22 @@ class Executor:
             ignore=options.ignore,
             facts={"retry": self.retry},
         )
+        inner = shlex.join(map(str, argv))
+        return replace(report, findings=tuple(self._as_ours(f, inner) for f in report.findings))
+
+    def _as_ours(self, finding: Finding, inner: str) -> Finding:
+        """Its fixes are to rerun the user's command, not the `inner` one that we made up."""
+
+        def ours(fix: Fix) -> Fix:
+            added = {s.value for s in fix.steps if (s.action, s.name) == ("add-argument", "pip")}
+            # Of pip's options, `build` knows this one only.
+            if not fix.command or added - {"--no-build-isolation"}:
+                return replace(fix, command=None)
+            if self.retry in fix.command:
+                return fix
+            return replace(fix, command=fix.command.replace(inner, self.retry))
+
+        return replace(finding, fixes=tuple(map(ours, finding.fixes)))
 
     def _explained(self, done: Completed, offset: int) -> Report:
         """Only this command's output, since the log may hold earlier ones that we let fail."""

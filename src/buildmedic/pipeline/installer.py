@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sysconfig
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -120,7 +121,7 @@ class Installer:
         return [*argv, *["--no-build-isolation"] * options.no_isolation, "."]
 
     def download_sdist(self, wanted: str, name: str, folder: Path, executor: Executor) -> None:
-        """pip runs the backend to confirm the name and version, so this can fail as a build does."""
+        """pip runs the backend to confirm name and version, so this can fail as a build does."""
         unisolated = executor.options.no_isolation
         argv = [
             *self._pip(executor, own=unisolated),
@@ -179,7 +180,8 @@ class Installer:
             given = {os.path.basename(requirement) for requirement in wanted}
             for wheel in sorted(staging.glob("*.whl")):
                 downloaded = _FROM_AN_INDEX.search(wheel.name) and wheel.name not in built
-                if not downloaded and wheel.name not in given and _is_whole(wheel):
+                # A zip file's directory is the last thing written, so half a wheel is no zip.
+                if not downloaded and wheel.name not in given and zipfile.is_zipfile(wheel):
                     publish(wheel, self.wheelhouse)
             remove(staging)
         return list(dict.fromkeys(built))
@@ -189,10 +191,3 @@ class Installer:
         report = executor.watch(argv, cwd=cwd, env=env, python=self.python.executable, part=part)
         if report.details["exit_status"]:
             raise StepFailed(report)
-
-
-def _is_whole(wheel: Path) -> bool:
-    """A zip file's directory is the last thing written."""
-    import zipfile
-
-    return zipfile.is_zipfile(wheel)

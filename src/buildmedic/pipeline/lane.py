@@ -15,6 +15,7 @@ from buildmedic.pipeline.installer import Environment, Installer
 from buildmedic.pipeline.ledger import Ledger, machine_key
 from buildmedic.pipeline.options import Options
 from buildmedic.pipeline.snapshot import Snapshot
+from buildmedic.pipeline.workspace import remove
 
 Status = Literal["passed", "cached", "failed", "interrupted"]
 
@@ -61,6 +62,21 @@ class Lane:
     def tree(self) -> Path:
         """The copy of the source that the build runs in. Its path never changes, as caches want."""
         return self.folder / "tree"
+
+    def put_tree_away(self) -> None:
+        """So that nothing can lean on it. A later audit may want libraries from it again."""
+        if self.options.bundle_library and self.tree.exists():
+            remove(self._parked_tree)
+            self.tree.rename(self._parked_tree)
+        remove(self.tree)
+
+    def bring_tree_back(self) -> None:
+        if self._parked_tree.exists() and not self.tree.exists():
+            self._parked_tree.rename(self.tree)
+
+    @property
+    def _parked_tree(self) -> Path:
+        return self.folder / "parked-tree"
 
     @property
     def verified(self) -> bool:

@@ -101,12 +101,13 @@ class Snapshot:
             status = os.stat(path)
             if stat.S_ISREG(status.st_mode) and not self._is_output(path, status):
                 yield _Entry(prefix + name, status)
-            elif stat.S_ISDIR(status.st_mode) and os.path.realpath(path) not in above:
-                if not self._is_generated(path):
-                    inside = list(self._walk(path, f"{prefix}{name}/", above))
-                    # setuptools would take an empty output folder for a package.
-                    if inside or not (path in self._outputs or names_in(Path(path))):
-                        yield from (_Entry(prefix + name, status), *inside)
+            elif stat.S_ISDIR(status.st_mode):
+                if os.path.realpath(path) in above or self._is_generated(path):
+                    continue
+                inside = list(self._walk(path, f"{prefix}{name}/", above))
+                # setuptools would take an empty output folder for a package.
+                if inside or not (path in self._outputs or names_in(Path(path))):
+                    yield from (_Entry(prefix + name, status), *inside)
 
     def _is_generated(self, folder: str) -> bool:
         names = names_in(Path(folder))
@@ -131,7 +132,7 @@ class Snapshot:
         return capture(["git", "describe", "--tags", "--long", "--always"], cwd=self.root).stdout
 
     def _digest(self, revision: str) -> str:
-        """By content, so that a new checkout is no change. A file is read only if its dates moved."""
+        """By content, so a new checkout is no change. A file is read only if its dates moved."""
         store, now = self._work / "digests.json", time.time_ns()
         try:
             known = dict(json.loads(store.read_bytes()))

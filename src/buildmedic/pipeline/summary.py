@@ -163,8 +163,14 @@ def _headline(outcome: Outcome) -> str:
     steps = [outcome.fetched, *(r for lane in outcome.lanes for r in lane.results.values())]
     for result in steps:
         if result and result.status == "failed":
-            lines.append(f"log: {result.report.details.get('log', result.log)}")
+            lines.append(f"log: {_log_to_read(result)}")
     return "\n".join([*lines, f"report: {outcome.work / 'report.json'}"])
+
+
+def _log_to_read(result: StepResult) -> str:
+    """The one that the evidence's line numbers count in, which may be an earlier step's."""
+    quoted = (e.source for f in result.report.findings[:1] for e in f.evidence if e.line)
+    return next(quoted, None) or str(result.report.details.get("log", result.log))
 
 
 def _step_details(name: str, result: StepResult) -> dict[str, Any]:

@@ -5,14 +5,17 @@ meant, the wheel says what was made, and the log often holds the error between t
 """
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from buildmedic.binaries.wheel import read_wheel
 from buildmedic.diagnose.explain import explain
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.fixes import MOST_FIXES
-from buildmedic.diagnose.watching import VAGUE
+from buildmedic.diagnose.inspection import inspect
+from buildmedic.host.cuda import find_toolkits
 from buildmedic.host.declared_extensions import Declared, declared_extensions
 from buildmedic.host.project import Project
 from buildmedic.host.system import machine_facts
@@ -21,7 +24,9 @@ from buildmedic.model import Evidence, Finding, InputError, Report, verdict_of
 _STARTED = re.compile(rb"building '([\w.]+)' extension")
 _ABOUT_CUDA = re.compile(r"cuda|cpu-(?:fallback|only)")
 _SKIPS = ("extension-skipped", "pure-wheel-built")
-_ERROR_LINE = re.compile(r"(?i)\berror\b|\bfatal\b|not found|cannot find|no such file")
+_ERROR_LINE = re.compile(r"(?i)(?<![-\w/])(?:error|fatal)\b|not found|cannot find|no such file")
+_MOVES_ON = re.compile(r"""(?i)\s*(?:warning:|running \w+$|building ['"]|\*{5})""")
+_MOST_PROBES = 4
 _PROBE_BYTES = 4 << 20
 
 
@@ -55,7 +60,7 @@ def judge(product: Product, *, optional: Sequence[str], cuda: Sequence[int] | No
     if not any(finding.severity == "error" for finding in findings):
         # Names that setup.py computes are unknown to us, but its own words in the log are not.
         standing = (f for f in suspects if _stands(f, product, bool(waived)))
-        findings = [*(replace(finding, severity="error") for finding in standing), *findings]
+        findings = [*(_as_error(finding, product) for finding in standing), *findings]
     findings.sort(key=lambda finding: finding.severity != "error")
     return Report("build", verdict_of(findings), tuple(findings))
 
@@ -84,8 +89,6 @@ def _absent(product: Product) -> Iterator[tuple[Declared, int | None]]:
 
 
 def _packages(product: Product) -> set[str]:
-    from buildmedic.binaries.wheel import read_wheel
-
     return {member.installed_name.partition("/")[0] for member in read_wheel(product.wheel).members}
 
 
@@ -115,55 +118,67 @@ def _extension_missing(
     if tolerated:
         why = "A condition in the build files may have left it out; the log shows no failure."
         return replace(finding, severity="warning", confidence="possible", why=why)
-    return _because(finding, cause)
+    return _because(finding, cause, certain=bool(line))
 
 
 def _cause(product: Product, start: int | None) -> Finding | None:
     """The error that the build carried on from. Read as a failed build, its log gives it up."""
+    skipped = (start or 1) - 1
     with product.log.open("rb") as file:
-        for _ in range((start or 1) - 1):
+        for _ in range(skipped):
             file.readline()
         lines = file.read(_PROBE_BYTES).decode(errors="replace").split("\n")
-    first = next((at for at, text in enumerate(lines) if _ERROR_LINE.search(text)), None)
-    if first is None:
-        return None
-    moves_on = re.compile(r"(?i)\s*(?:warning:|running \w+$|building ['\"]|\*{5})")
-    end = next((at for at in range(first + 1, len(lines)) if moves_on.match(lines[at])), None)
-    try:
-        text = "\n".join(lines[:end])
-        report = explain(text=text, facts=machine_facts(product.env), exit_status=1)
-    except InputError:
-        return None
-    for finding in report.findings:
-        if finding.severity == "error" and finding.problem not in VAGUE:
-            offset = (start or 1) - 1
-            evidence = tuple(
-                replace(e, line=e.line and e.line + offset, source=str(product.log), context=())
-                for e in finding.evidence
-            )
-            return replace(finding, evidence=evidence)
+    errors = [at for at, text in enumerate(lines) if _ERROR_LINE.search(text)]
+    breaks = [*(at for at, text in enumerate(lines) if _MOVES_ON.match(text)), len(lines)]
+    ends = sorted({breaks[bisect_right(breaks, at)] for at in errors})
+    for end in ends[:_MOST_PROBES]:
+        try:
+            text = "\n".join(lines[:end])
+            report = explain(text=text, facts=machine_facts(product.env), exit_status=1)
+        except InputError:
+            continue
+        for finding in report.findings:
+            if finding.severity == "error" and finding.confidence != "possible":
+                evidence = tuple(
+                    replace(
+                        e, line=e.line and e.line + skipped, source=str(product.log), context=()
+                    )
+                    for e in finding.evidence
+                )
+                return replace(finding, evidence=evidence)
     return None
 
 
-def _because(finding: Finding, cause: Finding | None) -> Finding:
+def _because(finding: Finding, cause: Finding | None, *, certain: bool = False) -> Finding:
+    """`certain` if the error came from this very extension's build, and not from some probe."""
     if cause is None:
         return finding
     own_words = cause.problem in _SKIPS
+    link = "The cause" if certain else "It carried on from this"
     return replace(
         finding,
         evidence=(*cause.evidence[: 3 if cause.severity == "warning" else 1], *finding.evidence),
-        why=cause.why if own_words else f"{finding.why} The cause: {cause.summary.rstrip('.')}.",
+        why=cause.why if own_words else f"{finding.why} {link}: {cause.summary.rstrip('.')}.",
         fixes=(*(() if own_words else cause.fixes[:2]), *finding.fixes)[:MOST_FIXES],
         location=cause.location,
         values={**cause.values, **finding.values, "cause": cause.problem},
     )
 
 
+def _as_error(suspect: Finding, product: Product) -> Finding:
+    """Where the probe's own error is known, guesses at why it failed would only mislead."""
+    cause = _cause(product, None) if "cause" in suspect.values else None
+    if cause is None or cause.problem != suspect.values["cause"]:
+        return replace(suspect, severity="error")
+    why = "The build exited with 0 all the same."
+    logged = tuple(evidence for evidence in suspect.evidence[:1] if evidence.line)
+    bare = replace(suspect, severity="error", why=why, evidence=logged, fixes=())
+    return _because(bare, cause, certain=True)
+
+
 def _gpu_code(
     product: Product, architectures: Sequence[int], suspects: Sequence[Finding]
 ) -> Iterator[Finding]:
-    from buildmedic.diagnose.inspection import inspect
-
     if not product.gpu_targets:
         said = [Evidence(f"{name} has no CUDA kernels") for name in product.binaries[:3]]
         said = said or [Evidence("the wheel holds no compiled file")]
@@ -185,6 +200,4 @@ def _stands(suspect: Finding, product: Product, waived: bool) -> bool:
 
 
 def _has_toolkit(product: Product) -> bool:
-    from buildmedic.host.cuda import find_toolkits
-
     return find_toolkits(product.env, product.wheel.parent).winner is not None

@@ -5,8 +5,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from buildmedic.diagnose.binary_wording import listed
 from buildmedic.diagnose.findings import make_finding
-from buildmedic.diagnose.here.outcomes import listed
 from buildmedic.diagnose.watching import VAGUE
 from buildmedic.model import Evidence, Finding, Report, TestResult
 
@@ -25,7 +25,7 @@ def judge_runs(command: str, runs: Sequence[Report]) -> Report:
     findings = [] if passed else _failures(command, runs)
     if flaky := [test.name for test in tests if test.status == "flaky"]:
         said = [e for run in runs[:-1] for f in run.findings[:1] for e in f.evidence[:1]]
-        values = {"tests": listed(flaky), "runs": str(len(runs))}
+        values = {"tests": "the test command" if flaky == [command] else listed(flaky)}
         findings.append(make_finding("tests-flaky", values, evidence=said[:1]))
     gaps = []
     if not passed and not runs[1:]:

@@ -1,5 +1,7 @@
 """Faults of a wheel that show only beside the build that made it."""
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 from buildmedic.diagnose.findings import make_finding, shortened
@@ -23,10 +25,15 @@ def not_repaired(wheel: str, log: Path) -> Finding:
     return make_finding("wheel-not-repaired", {"wheel": wheel}, evidence=[said])
 
 
-def as_verified(finding: Finding, distribution: str) -> Finding:
-    """An import's finding, for the wheel's author: installing into our environment mends nothing."""
+def for_the_author(finding: Finding, distribution: str, environment: Path) -> Finding:
+    """An import's finding, less the advice to change our environment, which mends no wheel."""
+    site = re.escape(str(environment)) + r"/lib/[^/]+/site-packages/"
+    evidence = tuple(replace(e, text=re.sub(site, "", e.text)) for e in finding.evidence)
     if finding.problem not in _ABOUT_DEPENDENCIES:
-        return finding
+        kept = (
+            Fix(f.summary) if str(environment) in (f.command or "") else f for f in finding.fixes
+        )
+        return replace(finding, evidence=evidence, fixes=tuple(kept))
     module = finding.values.get("module") or finding.subject or "it"
     fixes = (
         Fix(f"If another package provides {module}, add it to the dependencies of {distribution}"),
@@ -35,7 +42,7 @@ def as_verified(finding: Finding, distribution: str) -> Finding:
     return make_finding(
         "module-missing",
         {"module": module},
-        evidence=finding.evidence[:1],
+        evidence=evidence[:1],
         why="The clean environment holds only the wheel and the dependencies that it declares.",
         fixes=fixes,
         severity=finding.severity,

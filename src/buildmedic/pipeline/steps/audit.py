@@ -44,6 +44,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
     from buildmedic.diagnose.verifying import wheels
 
     assert lane.wheel
+    lane.bring_tree_back()
     wheel, found = lane.wheel, _in_tree(lane)
     env = _loader_env(lane, [found[name] for name in found if _matches(name, lane, "bundle")])
     report = _inspected(wheel, env, executor)

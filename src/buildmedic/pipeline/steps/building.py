@@ -118,6 +118,7 @@ def _relocated(report: Report, lane: Lane) -> Report:
         return replace(
             finding,
             summary=finding.summary.replace(copy, original),
+            evidence=tuple(replace(e, text=e.text.replace(copy, "")) for e in finding.evidence),
             activity=finding.activity.replace(copy, original),
             location=place and replace(place, path=place.path.replace(copy, original)),
         )

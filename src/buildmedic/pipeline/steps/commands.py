@@ -10,7 +10,7 @@ _NEEDS_A_SHELL = re.compile(r"[|&;<>()$`*?\[~#\n\\]|^\s*(?:\w+=|(?:cd|exit|expor
 
 
 def shell_command(text: str, places: Mapping[str, object]) -> list[str]:
-    """Without a shell where none is needed, so that `run` knows the builder and can pass it options."""
+    """With no shell unless it needs one, so that `run` knows the builder and can add options."""
     pattern = re.compile(rf"(?<!\$)\{{({'|'.join(places)})\}}")
     if not _NEEDS_A_SHELL.search(text):
         return [pattern.sub(lambda found: str(places[found[1]]), w) for w in split_words(text)]

@@ -23,7 +23,14 @@ def test_requirements(options: Options) -> list[str]:
 
 
 def _inputs(lane: Lane) -> object:
-    return lane.wheel_digest, lane.snapshot.digest, lane.options.test, lane.options.test_requires
+    options = lane.options
+    return (
+        lane.wheel_digest,
+        lane.snapshot.digest,
+        options.test,
+        options.test_requires,
+        options.retries,
+    )
 
 
 def _perform(lane: Lane, executor: Executor) -> Report:

@@ -1,9 +1,8 @@
 """Install the final wheel away from the source, and import everything compiled in it."""
 
-import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -76,19 +75,20 @@ def _perform(lane: Lane, executor: Executor) -> Report:
         lane.ledger.forget("build")
         raise failure(*errors)
 
-    remove(lane.tree)
+    lane.put_tree_away()
     environment, lent = installed("clean-env", lane, executor)
     targets = list(dict.fromkeys([*_packages(wheel, modules), *modules, *lane.options.expect]))
     report = _imported(targets, environment, lane, executor)
-    findings = [wheels.as_verified(f, wheel.distribution) for f in report.findings]
+    findings = [
+        wheels.for_the_author(f, wheel.distribution, environment.folder) for f in report.findings
+    ]
     heeded = lane.heeded(replace(report, findings=tuple(findings)), "error", "warning")
     excused = [f for f in heeded.findings if _is_excused(f, lane)]
     if fatal := [f for f in heeded.findings if f not in excused]:
         raise failure(*(replace(f, severity="error") for f in fatal), gaps=report.gaps)
     remove(environment.folder)
 
-    gaps = [gap for gap in report.gaps if "GPU code" not in gap]
-    gaps += _gpu_gaps(audited["gpu_targets"], lane)
+    gaps = [*report.gaps, *_gpu_gaps(audited["gpu_targets"], lane)]
     declares_torch = any(re.match(r"(?i)torch(?![\w.-])", r) for r in wheel.requirements)
     if "torch" in lent and _needs(lane, TORCH_LIBRARY.pattern):
         unsaid = "" if declares_torch else ", and does not list torch among its dependencies"
@@ -159,32 +159,23 @@ def _imported(
         env["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, [env.get("LD_LIBRARY_PATH"), stubs]))
         gaps.append("There is no NVIDIA driver here, so the toolkit's stub stood in for it.")
 
-    def attempt() -> Report:
-        away = emptied(environment.folder / "empty")
-        report = imports(targets, python=environment.python, cwd=away, env=env)
-        executor.note(f"$ buildmedic imports {' '.join(targets)} --python {environment.python}")
+    def attempt(*first: str) -> Report:
+        away, source = emptied(environment.folder / "empty"), lane.project.folder
+        python = environment.python
+        report = imports(targets, python=python, cwd=away, env=env, first=first, source=source)
+        executor.note(f"$ buildmedic imports {' '.join(targets)} --python {python}")
         executor.record(report)
         return report
 
     report = attempt()
     said = " ".join(finding.summary for finding in report.findings)
-    if report.exit_status and TORCH_LIBRARY.search(said):
-        # torch's own documentation has users import it before an extension.
-        with _importing_first("torch", environment):
-            if not (after := attempt()).exit_status:
-                report = after
-                gaps.append("The compiled modules import only after `import torch`.")
-    return replace(report, gaps=(*report.gaps, *gaps))
-
-
-@contextlib.contextmanager
-def _importing_first(module: str, environment: Environment) -> Iterator[None]:
-    hook = environment.site_packages / "zz-buildmedic-first.pth"
-    hook.write_text(f"import {module}\n")
-    try:
-        yield
-    finally:
-        hook.unlink()
+    # torch's own documentation has users import it before an extension.
+    if TORCH_LIBRARY.search(said) and not (after := attempt("torch")).exit_status:
+        report = after
+        gaps.append("The compiled modules import only after `import torch`.")
+    # What is known of GPU code is said once, for the whole wheel.
+    kept = [gap for gap in report.gaps if "GPU code" not in gap]
+    return replace(report, gaps=(*kept, *gaps))
 
 
 def _driver_stub(environment: Environment, env: dict[str, str]) -> str | None:
