@@ -26,8 +26,6 @@ SDISTS = [
     ("demjson==2.2.4", "demjson", {}),
     ("PyAudio==0.2.14", "pyaudio", {}),
     ("systemd-python==235", "systemd.journal", {}),
-    ("netifaces==0.10.4", "netifaces", GCC_14),
-    ("pycrypto==2.6.1", "Crypto.Cipher.AES", GCC_14),
     ("lru-dict==1.1.8", "lru", GCC_14),
     ("qdldl==0.1.5.post3", "qdldl", CMAKE_4),
     ("Adafruit_BBIO==1.1.1", "Adafruit_BBIO.GPIO", {}),

@@ -54,12 +54,13 @@ def main() -> None:
         folder = Path(name)
         (folder / "part.cc").write_text(SOURCE)
         (folder / "Makefile").write_text("%.o: part.cc\n\tg++ -O1 -c $< -o $@\n")
-        count = max(1, round(wanted / timed(["make", "first.o"], folder)))
-        build = ["make", "-B", *(f"{number}.o" for number in range(count))]
-        plain = timed(build, folder)
+        count, plain = 0, 0.0
+        while plain < wanted:
+            count, plain = count + 1, plain + timed(["make", "-rB", "first.o"], folder)
+        build = ["make", "-rB", *(f"{number}.o" for number in range(count))]
         wall, seconds, _ = watched(build, folder)
         print(f"{count} compiles: {plain:.1f} s alone, {wall:.1f} s watched")
-        print(f"buildmedic's own processor time: {seconds:.2f} s, {seconds / plain:.1%}")
+        print(f"buildmedic's own processor time: {seconds:.2f} s, {seconds / wall:.1%}")
         line = "[12/345] Building CXX object src/CMakeFiles/core.dir/part.cc.o"
         for size in ("10M", "100M", "1G"):
             flood = ["sh", "-c", f"yes '{line}' | head -c {size}"]
