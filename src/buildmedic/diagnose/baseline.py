@@ -7,6 +7,7 @@ from buildmedic.diagnose.ranking.hits import Build
 from buildmedic.logs.lines import Lines
 from buildmedic.logs.reading import Log
 from buildmedic.logs.skim import Skim, decoded
+from buildmedic.logs.timing.clock import without_stamp
 
 # What differs between two runs of one build. Other numbers stay: 404 is not 503.
 _INCIDENTAL = (
@@ -16,7 +17,8 @@ _INCIDENTAL = (
     r"|(?<=\w)(?::\d+)+(?=[:,]|$)|(?<=\w)\(\d+(?:,\d+)?\)(?= ?:)|(?<=line )\d+|\[ ?\d+(?:%|/\d+)\]"
     r"|\b\d+(?:\.\d+)? ?(?:m?s|sec|seconds)\b|(?<![\w.])\d{4,}(?![\w.])"
 )
-_WRAPPERS = ("ci", "jenkins")
+_POSITIONS = re.compile(rb":[\d:.]+")
+SERVICES = ("ci", "jenkins")
 _LONGEST = 2000
 _MOST_LITERALS = 3000
 
@@ -42,6 +44,7 @@ class Baseline:
         self._skim = self._new_skim()
         self._lines: dict[str, int] = {}
         self._failed_tests: set[str] = set()
+        self.overflowed = False
 
     def _new_skim(self) -> Skim:
         return Skim(self._literals[:_MOST_LITERALS], key=_without_positions)
@@ -55,6 +58,7 @@ class Baseline:
             for at, text in enumerate(lines.plain):
                 self._lines.setdefault(shape(text), lines[at].number)
         self._failed_tests.update(failed_tests)
+        self.overflowed |= good.excerpt and self._skim.overflowed
         self._skim = self._new_skim()
 
     def discount(self, build: Build) -> None:
@@ -72,10 +76,10 @@ class Baseline:
             relay
             for relay in build.relays
             if relay.line not in build.discounted
-            or relay.tool in _WRAPPERS
+            or relay.tool in SERVICES
             or (news and relay.line > first - 5)
         ]
 
 
 def _without_positions(row: bytes) -> bytes:
-    return re.sub(rb"\d\d:\d\d:[\d.]+|(?::\d+)+:|\d{4,}", b"", row[:_LONGEST])
+    return _POSITIONS.sub(b"", without_stamp(row)[:_LONGEST])

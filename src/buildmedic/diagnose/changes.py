@@ -50,6 +50,8 @@ def with_changes(report: Report, good: Ingredients, bad: Ingredients) -> Report:
     changes = [change._replace(tie=_tie(change, cause)) for change in changes] if cause else changes
     # A build that failed stopped early, so what it lacks says nothing unless the error names it.
     changes = [c for c in changes if c.after is not None or c.kind == "flag" or c.tie == max(_TIES)]
+    tools = {change.name for change in changes if change.kind == "tool"}
+    changes = [c for c in changes if c.kind != "package" or c.name not in tools]
     changes.sort(key=lambda c: (-c.tie, None in (c.before, c.after), _KINDS.index(c.kind), c.name))
     gaps = [] if good.complete and bad.complete else ["Too many versions are named to compare all."]
     if not changes:
@@ -131,19 +133,38 @@ def _tie(change: Change, cause: Finding) -> int:
         # gcc ends a message with the flag that made it an error: [-Werror=unused-variable].
         if any(len(w) > 3 and re.search(rf"(?<!\w){re.escape(w)}(?!\w)", said) for w in words):
             return 3
-    # Every traceback has Python in its paths, and every package's folder is in some of them.
-    if word.search(f"{cause.summary} {said}".replace("python3.", "")) and len(name) > 2:
+    if change.name == "python":
+        # Every traceback has the word, and a patch release breaks next to nothing.
+        minors = {".".join((value or "").split(".")[:2]) for value in (change.before, change.after)}
+        return (
+            0
+            if len(minors) == 1
+            else 2
+            if re.search(r"Python \d", cause.why + cause.summary)
+            else 1
+        )
+    if change.after is None and change.kind == "package":
+        return 3 * bool(word.match(cause.subject) and " " not in cause.subject)
+    if word.search(_without_folders(f"{cause.summary} {said}")) and len(name) > 2:
         return 3
-    if word.search(cause.why) and len(name) > 2:
+    if word.search(_without_folders(cause.why)) and len(name) > 2:
         return 2
-    around = [line.text for evidence in cause.evidence for line in evidence.context]
+    around = [near.text for e in cause.evidence for near in e.context if near.line != change.line]
     advice = [f"{fix.summary} {fix.command or ''}" for fix in cause.fixes]
     if change.kind == "tool" and change.name in _COMPILERS:
         return int(bool(cause.command or cause.location or set(cause.trail) & {"ld", "nvcc"}))
     if change.kind == "flag":
         return int(bool(word.search(cause.command)))
-    in_play = " ".join([*around, *advice, cause.package]).replace("pip install", "")
+    in_play = _without_folders(" ".join([*around, *advice, cause.package])).replace(
+        "pip install", ""
+    )
     return int(bool(word.search(in_play)) and len(name) > 2)
+
+
+def _without_folders(text: str) -> str:
+    """Of a path, only the installed package or header folder that it is in says whose it is."""
+    owners = re.findall(r"(?:-packages|include)[/\\]([\w.-]+)[/\\]", text)
+    return " ".join([*(re.split(r"[/\\]", word)[-1] for word in text.split()), *owners])
 
 
 def _told(cause: Finding, changes: Sequence[Change]) -> Finding:

@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from buildmedic.catalog import Catalog
-from buildmedic.diagnose.baseline import Baseline
+from buildmedic.diagnose.baseline import SERVICES, Baseline
 from buildmedic.diagnose.changes import with_changes
 from buildmedic.diagnose.explain import builds_in, each_log, judge_log, merged
+from buildmedic.diagnose.findings import shortened
 from buildmedic.diagnose.timing import with_timing
 from buildmedic.logs import ingredients, outline
 from buildmedic.logs.ingredients import Ingredients
@@ -111,12 +112,24 @@ class CloserLook:
         report = merged(
             [judge_log(r.log, catalog, facts, self.exit_status, baseline.discount) for r in bad]
         )
-        if failures:
-            gap = f"The good log shows a failure too ({failures[0].summary}). Is it the right one?"
-            report = replace(report, gaps=(*report.gaps, gap))
-            if not report.findings:
-                report = replace(report, headline="Nothing new: the good log has every error here.")
+        guessing = all(finding.confidence == "possible" for finding in report.findings)
+        if failures and guessing and any(self._job_failed(read.log) for read in good):
+            # Both jobs failed and nothing is new, so it is the same failure again.
+            report = merged([judge_log(r.log, catalog, facts, self.exit_status) for r in bad])
+        elif failures and not report.findings:
+            report = replace(report, headline="Nothing new: the good log has every error here.")
+        gaps = [
+            f"The good log shows a failure too ({shortened(failure.summary, 100)}). Is it the "
+            "right one?"
+            for failure in failures[:1]
+        ]
+        gaps += ["The good log has too many messages to discount them all."] * baseline.overflowed
+        report = replace(report, gaps=(*report.gaps, *gaps))
         return with_changes(report, _together(good), _together(bad))
+
+    def _job_failed(self, log: Log) -> bool:
+        relays = (relay for build in builds_in(log, self.catalog) for relay in build.relays)
+        return any(relay.tool in SERVICES for relay in relays)
 
 
 def _together(reads: Sequence[_Read]) -> Ingredients:

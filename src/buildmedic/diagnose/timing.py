@@ -47,10 +47,13 @@ def with_timing(report: Report, builds: Sequence[Times], tests: Sequence[TestRes
     }
     if started := next((times.started for times in builds if times.started), None):
         details["started"] = started.isoformat()
+    only_ninja = builds and all(times.edges for times in builds)
     return replace(
         report,
         blocks=(*report.blocks, *blocks),
         gaps=(*report.gaps, *gaps),
+        # Ninja records only the commands that succeeded, so its file tells of no outcome.
+        headline="" if only_ninja and report.verdict == "unknown" else report.headline,
         details={**report.details, **details},
     )
 
@@ -67,7 +70,10 @@ def _steps(times: Times) -> Sequence[Stretch]:
     if times.tasks and (not times.steps or inside > (times.seconds or 0) / 2):
         return times.tasks
     return (
-        times.steps or times.edges or [_as_step(n, run) for n, run in enumerate(times.invocations)]
+        times.steps
+        or times.instructions
+        or times.edges
+        or [_as_step(n, run) for n, run in enumerate(times.invocations)]
     )
 
 
@@ -89,8 +95,8 @@ def _blocks(times: Times, named: bool) -> Iterator[Block]:
         yield Bars(f"Where {duration(total)} went{of}", _bars(steps, total))
         if len(times.steps) > 1 and steps is not times.steps:
             yield Bars("The CI steps around these", _bars(times.steps, total))
-        elif times.tasks and steps is not times.tasks:
-            yield Bars("Inside those steps", _bars(times.tasks, total))
+        elif (inner := times.tasks or times.instructions) and steps is not inner:
+            yield Bars("Inside those steps", _bars(inner, total)[: _MOST_BARS // 2])
     if remarks := tuple(_remarks(times)):
         yield Fields("In short", remarks)
     longest = sorted(steps, key=lambda step: -step.seconds)[:_MOST_SPANS]
@@ -129,7 +135,7 @@ def _by_kind(times: Times) -> dict[str, float]:
 
 def _remarks(times: Times) -> Iterator[tuple[str, str]]:
     total, kinds = _total(times), _by_kind(times)
-    main = {kind: kinds[kind] for kind in ("tests", "builds") if kinds.get(kind)}
+    main = {kind: kinds[kind] for kind in ("tests", "builds") if kinds.get(kind, 0) > total / 20}
     if main and len(_steps(times)) > 1:
         parts = ", ".join(f"{kind} {duration(seconds)}" for kind, seconds in main.items())
         detail = f": {parts}" if len(main) > 1 else ""
@@ -143,7 +149,8 @@ def _remarks(times: Times) -> Iterator[tuple[str, str]]:
         for pause in times.pauses[:_MOST_PAUSES]:
             if pause.seconds >= total / 20:
                 after = shortened(scrub(pause.name), 80)
-                yield "no output", f"for {duration(pause.seconds)} after line {pause.line}: {after}"
+                where = f"after line {pause.line}" + f": {after}" * bool(after)
+                yield "no output", f"for {duration(pause.seconds)} {where}"
 
 
 def _bazel_remark(run: Invocation) -> str:

@@ -103,6 +103,7 @@ _COMPILER_FLAG = (
     r"-(?:[DUfmWO]|std=|-std=|gencode|arch=|ccbin|-generate-code|g\d?$|l\w)|/(?:std:|O|D|W)"
 )
 _NOT_A_CHOICE = r"-(?:f\w+-prefix-map|frandom-seed|Wl,-(?:-dependency|rpath|soname)|D\w+_EXPORTS)"
+_FLAG_WORD = re.compile(rb" -[^\s/]+(?!\S)|\.c(?:u|c|pp|xx)?(?= )")
 
 
 class Seen(NamedTuple):
@@ -134,14 +135,12 @@ class Watcher:
 def _statement(row: bytes) -> bytes:
     """A line with no version in it, such as a progress line, need not be kept more than once."""
     row = without_stamp(row)
-    telling = len(row) < 20_000 and re.search(
-        rb"\d\.\d|[A-Z]=|sha256|\b[A-Z_]{2,}: |env:|Package |Image", row
-    )
+    telling = len(row) < 20_000 and re.search(rb"\d\.\d|[A-Z]=|sha256|FROM |mage|pull|action", row)
     return row if telling else b""
 
 
 def _flags_only(row: bytes) -> bytes:
-    return b" ".join(word for word in row.split() if word[:1] == b"-" and b"/" not in word)
+    return b"".join(_FLAG_WORD.findall(row))
 
 
 def read_ingredients(log: Log, watcher: Watcher) -> Ingredients:

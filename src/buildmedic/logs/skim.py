@@ -35,7 +35,7 @@ class Skim:
         key: Callable[[bytes], bytes] | None = None,
         budget: int = BUDGET,
     ) -> None:
-        """`following` gives the bytes to keep after a literal. One row of each `key` is kept."""
+        """`following` gives the bytes to keep after a literal. Other rows are kept one a `key`."""
         self._following = {text.encode(): size for text, size in (following or {}).items()}
         self._literals = {text.encode() for text in literals} | set(self._following)
         self._engine: Engine | None = None
@@ -73,22 +73,23 @@ class Skim:
         for literal in () if self.overflowed else self._present(chunk):
             more = self._following.get(literal, 0)
             for start, end in spans_around(chunk, literal, more):
-                spans.append((start, end))
+                if more or self._is_new(chunk[start:end]):
+                    spans.append((start, end))
                 if more and end >= len(chunk) - 1:
                     self._owed = more
         for row in rows_at(chunk, spans, self._number, self._column):
-            self._keep(row)
+            self._room -= len(row.data) + _ROW_OVERHEAD
+            self._rows.append(row)
         newline = chunk.rfind(b"\n")
         self._number += chunk.count(b"\n")
         self._column = len(chunk) - newline - 1 if newline >= 0 else self._column + len(chunk)
 
-    def _keep(self, row: Row) -> None:
-        if self._key:
-            if (key := hash(self._key(row.data))) in self._seen or self.overflowed:
-                return
-            self._seen.add(key)
-        self._room -= len(row.data) + _ROW_OVERHEAD
-        self._rows.append(row)
+    def _is_new(self, line: bytes) -> bool:
+        if not self._key:
+            return True
+        known = len(self._seen)
+        self._seen.add(hash(self._key(line)))
+        return len(self._seen) > known
 
 
 def whole_lines(data: bytearray) -> int:

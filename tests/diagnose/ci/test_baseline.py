@@ -207,3 +207,29 @@ def test_the_release_that_broke_a_real_pip_install_is_named(tmp_path):
 def test_a_missing_baseline_is_one_line(tmp_path):
     result = buildmedic("explain", "--baseline", tmp_path / "none.log", input="make: *** Error 1\n")
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+
+
+def test_an_unknown_tools_new_complaint_is_the_guess(compare):
+    old, end = "check licences: FAILED\n", "##[error]Process completed with exit code 1.\n"
+    report = compare(
+        old + "Job succeeded\n",
+        f"##[group]Run ./check\n##[endgroup]\n{old}check sizes: FAILED\n{end}",
+    )
+    assert report.findings[0].evidence[0].text == "check sizes: FAILED"
+
+
+def test_two_jobs_that_fail_alike_still_get_their_cause(compare):
+    log = NO_PKG_RESOURCES + "##[error]Process completed with exit code 1.\n"
+    assert compare(log, log).findings == explain(text=log).findings
+
+
+def test_a_folder_in_a_path_is_no_tie(compare):
+    error = "/home/user/build/ops/a.c:3:1: error: expected ';'\nmake: *** [a.o] Error 1\n"
+    installed = "Python 3.12.{}\nSuccessfully installed build-1.{}.0\n"
+    report = compare(
+        installed.format(1, 1) + "Successfully installed ops-1.0\n", installed.format(2, 2) + error
+    )
+    assert [(c["name"], c["tie"]) for c in report.details["changes"]] == [
+        ("python", None),
+        ("build", None),
+    ]

@@ -218,3 +218,14 @@ def test_a_tests_name_never_becomes_an_option_or_a_command():
     names = ["--basetemp=a.py::t", "@more.py::t", "a.py::t[$(date); x]"]
     command = rerun_command([TestResult(name, "failed", runner="pytest") for name in names])
     assert shlex.split(command) == ["pytest", names[2]]
+
+
+def test_a_cause_shared_by_many_files_is_one_and_a_broken_file_is_a_gap(tmp_path):
+    files = {
+        f"TEST-{n}.xml": suite(case(f"t{n}", '<error message="no database"/>')) for n in range(3)
+    }
+    write(tmp_path, {**files, "TEST-9.xml": "<testsuite na"})
+    report = explain(tmp_path)
+    assert summaries(report) == ["3 tests fail with no database"]
+    assert [Path(e.source).name for e in report.findings[0].evidence] == list(files)
+    assert "TEST-9.xml is cut short" in report.gaps[0]

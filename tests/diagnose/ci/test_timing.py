@@ -8,6 +8,7 @@ from buildmedic.diagnose.timing import kind_of
 from buildmedic.logs.skim import Skim
 from buildmedic.logs.timing.clock import Clock
 from support.ci_runs import RECORDED, buried, run, write
+from support.schema import valid_report
 from support.tools import buildmedic, need, shared
 
 START = datetime(2026, 3, 1, 23, 50)
@@ -92,22 +93,13 @@ def test_ansible_tasks_are_timed_in_a_long_log():
     assert steps(explain(text=long, timing=True)) == steps(explain(text=log, timing=True))
 
 
-def test_ninjas_last_build_is_split_by_who_was_waited_for(tmp_path):
-    rules = "rule nap\n  command = sleep $s && touch $out\n"
-    edges = "build a.o: nap\n  s = 0.6\nbuild b.o: nap\n  s = 0.6\nbuild old.o: nap\n  s = 0\n"
-    write(
-        tmp_path, {"build.ninja": f"{rules}{edges}build app.so app.map: nap a.o b.o\n  s = 0.5\n"}
-    )
-    run(tmp_path, "first.out", need("ninja"), "-j3", "app.so", "old.o")
-    (tmp_path / "a.o").unlink()
-    (tmp_path / "b.o").unlink()
-    run(tmp_path, "second.out", "ninja", "-j2", "app.so")
-    # Under load the second build's first row may end no earlier than the first's last.
-    rows = (tmp_path / ".ninja_log").read_text().splitlines()
-    report = explain(tmp_path / ".ninja_log", timing=True)
-    if int(rows[6].split()[1]) < int(rows[5].split()[1]):
-        assert steps(report).keys() == {"a.o", "b.o", "app.so"}
-    assert steps(report)["app.so"] >= 0.5
+def test_real_ninja_counts_a_command_with_two_outputs_once(tmp_path):
+    edges = "build a.o: nap\nbuild b.o: nap\nbuild app.so app.map: nap a.o b.o\n"
+    write(tmp_path, {"build.ninja": f"rule nap\n  command = sleep 0.2 && touch $out\n{edges}"})
+    run(tmp_path, "ninja.out", need("ninja"), "-j2")
+    timed = steps(explain(tmp_path / ".ninja_log", timing=True))
+    assert timed.keys() == {"a.o", "b.o", "app.so"}
+    assert min(timed.values()) >= 0.2
 
 
 def test_a_link_that_runs_alone_costs_more_than_longer_compiles():
@@ -169,3 +161,13 @@ def test_watchers_see_what_reading_every_line_would(seed):
     assert [row[:2] for row in fed(Skim(["mark"]), data, rng).rows()] == marked
     gaps = sorted(((rows[n][0] - rows[n - 1][0], n) for n in range(1, len(rows))), reverse=True)
     assert [pause[:2] for pause in fed(Clock(), data, rng).finish()[1][:10]] == gaps[:10]
+
+
+def test_a_step_is_named_by_what_its_script_does():
+    rows = [(0, "##[group]Run set -eux"), (0, "set -eux"), (0, "pixi run \\"), (0, "  pytest")]
+    rows += [(0, "shell: /bin/bash"), (60, '##[group]Run echo "::group::Docs"'), (70, "done")]
+    assert steps(explain(text=stamped(rows), timing=True)) == {"pixi run pytest": 60, "Docs": 10}
+
+
+def test_reports_keep_to_the_schema():
+    valid_report(explain(RECORDED / "ansible.log", timing=True, baseline=RECORDED / "events.json"))

@@ -102,7 +102,7 @@ def _failed_output(build: Build) -> range:
 
 def _likeliest_line(build: Build, guess_freely: bool) -> int | None:
     output, plain = _failed_output(build), build.lines.plain
-    spoken_for = {relay.line for relay in build.all_relays}
+    spoken_for = {relay.line for relay in build.all_relays} | build.discounted.keys()
     spoken_for.update(hit.line for hit in build.hits if hit.harmless or hit.kind == "prose")
     for relay in build.all_relays:
         spoken_for.update(range(relay.start, relay.line))

@@ -9,6 +9,7 @@ from buildmedic.logs.sources import Source
 
 if TYPE_CHECKING:
     from buildmedic.logs.reading import Log
+    from buildmedic.logs.results.junit import Suites
     from buildmedic.logs.results.testlogs import TestLogs
 
 BAZEL_HEADER = b"exec ${PAGER:-/usr/bin/less}"
@@ -19,10 +20,11 @@ _IN_TESTLOGS = r"[/\\:](?:test|attempt_\d+)\.(?:log|xml)$"
 
 
 class ResultFiles:
-    """Reads those among one input's files. Bazel's test logs make one log, at the end."""
+    """Reads those among one input's files. All JUnit XML makes one log, as do Bazel's logs."""
 
     def __init__(self) -> None:
         self._logs: list[Log] = []
+        self._junit: dict[str, Suites] = {}
         self._testlogs: TestLogs | None = None
 
     def unless_read(self, source: Source) -> Source | None:
@@ -41,9 +43,9 @@ class ResultFiles:
             self._testlogs = self._testlogs or TestLogs()
             self._testlogs.add(source)
         elif is_junit:
-            from buildmedic.logs.results.junit import read_junit
+            from buildmedic.logs.results.junit import read_suites
 
-            self._logs.append(read_junit(source))
+            self._junit[source.name] = read_suites(source)
         elif head.startswith(b"{") and re.match(_BUILD_EVENTS, head):
             from buildmedic.logs.results.build_events import read_build_events
 
@@ -54,5 +56,9 @@ class ResultFiles:
 
     def logs(self) -> Iterator["Log"]:
         yield from self._logs
+        if self._junit:
+            from buildmedic.logs.results.junit import junit_log
+
+            yield junit_log(self._junit)
         if self._testlogs:
             yield from self._testlogs.logs()

@@ -7,7 +7,7 @@ import codecs
 import math
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from xml.parsers import expat
@@ -158,10 +158,6 @@ class _Reader:
         self._failure, self._printed = _Text(), _Text()
 
 
-def read_junit(source: Source) -> Log:
-    return junit_log(source.name, read_suites(source))
-
-
 def read_suites(source: Source) -> Suites:
     reader, damage = _Reader(source.name), ""
     try:
@@ -184,25 +180,40 @@ def read_suites(source: Source) -> Suites:
     return Suites(tests, started, int(failed), int(sum(map(_ran, suites))), damage)
 
 
-def junit_log(name: str, suites: Suites) -> Log:
-    if suites.damage and not (suites.tests or suites.failed_in_all):
-        raise InputError(f"{name}: is cut short or not valid XML at {suites.damage}")
-    transcript = Transcript(name)
-    for case, status in suites.tests:
-        # gtest's message opens with a line that is only the place.
-        whole = case.runner == "gtest"
-        message = " ".join(case.message.split()) if whole else case.message.partition("\n")[0]
-        result = TestResult(case.name, status, (), (), None, case.runner, case.seconds, message)
-        said = Line(f"FAILED {case.name}" + f" - {message}" * bool(message), case.line)
-        transcript.add(result, said, [decoded(case.output)] if case.output else [])
-    failed = transcript.failed or suites.failed_in_all * (bool(suites.damage) or not suites.tests)
-    if suites.damage:
-        transcript.gaps.append(f"The XML is cut short or damaged at {suites.damage}.")
-    elif not suites.tests and not failed:
-        transcript.gaps.append("The file records no test that ran.")
-    exit_status = 1 if failed else None if suites.damage or not suites.tests else 0
-    totals = (suites.failed_in_all, suites.total) if suites.damage else (0, 0)
-    return transcript.log(exit_status, suites.started, totals)
+def junit_log(files: Mapping[str, Suites]) -> Log:
+    """Some runners write a file a class, and a cause that they share is still one cause."""
+    transcript, failed = Transcript(next(iter(files))), 0
+    for name, suites in files.items():
+        if suites.damage and len(files) == 1 and not (suites.tests or suites.failed_in_all):
+            raise InputError(f"{name}: is cut short or not valid XML at {suites.damage}")
+        before = transcript.failed
+        for case, status in suites.tests:
+            _add(transcript, name, case, status)
+        # The count at a suite's head is all that tells of the failures in a part that is missing.
+        trusted = suites.tests and not suites.damage
+        failed += max(transcript.failed - before, 0 if trusted else suites.failed_in_all)
+        if suites.damage:
+            transcript.gaps.append(f"{name} is cut short or damaged at {suites.damage}.")
+    all_suites = files.values()
+    if not transcript.gaps and not failed and not any(suites.tests for suites in all_suites):
+        transcript.gaps.append("The results hold no test that ran.")
+    started = min((suites.started for suites in all_suites if suites.started), default="")
+    totals = failed, sum(suites.total for suites in all_suites)
+    return transcript.log(1 if failed else None if transcript.gaps else 0, started, totals)
+
+
+def _add(transcript: Transcript, source: str, case: Case, status: TestStatus) -> None:
+    # gtest's message opens with a line that is only the place.
+    whole = case.runner == "gtest"
+    message = " ".join(case.message.split()) if whole else case.message.partition("\n")[0]
+    result = TestResult(case.name, status, (), (), None, case.runner, case.seconds, message)
+    said = f"FAILED {case.name}" + f" - {message}" * bool(message)
+    outputs = [decoded(case.output)] if case.output else []
+    transcript.add(
+        result,
+        Line(" ".join(said.split()), case.line, source=source),
+        [[line._replace(source=source) for line in output] for output in outputs],
+    )
 
 
 def _outcome(

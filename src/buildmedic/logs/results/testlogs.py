@@ -16,7 +16,7 @@ from buildmedic.logs.results.junit import Suites, junit_log, read_suites
 from buildmedic.logs.results.shard_logs import LOGS_OF_A_TEST, ShardLog, natural, read_shard_log
 from buildmedic.logs.results.transcript import Transcript
 from buildmedic.logs.sources import Source
-from buildmedic.model import InputError, TestResult, TestStatus
+from buildmedic.model import TestResult, TestStatus
 
 _PLACE = r"(.*?)[/\\:](test_attempts[/\\])?(?:test|attempt_\d+)\.(log|xml)"
 _SHARD = r"shard_(\d{1,6})_of_(\d{1,6})(?:_run_\d+_of_\d+)?$"
@@ -80,15 +80,15 @@ class TestLogs:
 
     def logs(self) -> Iterator[Log]:
         targets: dict[str, dict[str, _Shard]] = defaultdict(dict)
+        others = {}  # a test.xml that is not Bazel's
         for folder in sorted(self._shards, key=natural):
             shard = self._shards[folder]
             if shard.label:
                 targets[shard.label][folder] = shard
-            elif shard.suites:  # someone else's test.xml
-                try:
-                    yield junit_log(shard.xml, shard.suites)
-                except InputError:
-                    continue
+            elif shard.suites:
+                others[shard.xml] = shard.suites
+        if others:
+            yield junit_log(others)
         if targets:
             yield self._log(targets)
 

@@ -20,12 +20,14 @@ class Transcript:
         self._lines = [Line("", 1), *preface]
         self._entries: list[TestEntry] = []
         self.gaps: list[str] = []
+        self.failed = 0
 
     def add(self, result: TestResult, status: Line, outputs: Iterable[Sequence[Line]] = ()) -> None:
         """`status` is what the file says of the test, and the outputs are what the test said."""
         if result.status in ("passed", "flaky"):
             self._entries.append(TestEntry(result, 0))
             return
+        self.failed += 1
         line, sections = len(self._lines), []
         self._lines.append(status)
         for output in outputs:
@@ -34,10 +36,6 @@ class Transcript:
             sections.append(range(len(self._lines), len(self._lines) + len(output)))
             self._lines += [*output, Line("", status.number, source=status.source)]
         self._entries.append(TestEntry(result, line, tuple(sections)))
-
-    @property
-    def failed(self) -> int:
-        return sum(entry.result.status in ("failed", "timeout") for entry in self._entries)
 
     def log(
         self, exit_status: int | None, started: str = "", totals: tuple[int, int] = (0, 0)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from buildmedic.logs.skim import Row
@@ -10,7 +11,6 @@ from buildmedic.logs.timing.stretch import Stretch
 from buildmedic.model.scrubbing import ESCAPE_SEQUENCE
 
 LITERALS = (
-    "##[group]Run ",
     "##[section]Starting: ",
     "Post job cleanup",
     "section_start:",
@@ -26,7 +26,7 @@ LITERALS = (
     "Building wheel for ",
     "Created wheel for ",
 )
-FOLLOWING = {"travis_time:start:": 100, "[Pipeline] { (": 1000}
+FOLLOWING = {"travis_time:start:": 100, "[Pipeline] { (": 1000, "##[group]Run ": 600}
 
 # Best first: a service's own steps, then what a script shows of itself.
 _HEADS = (
@@ -35,6 +35,7 @@ _HEADS = (
     r"Step \d+/\d+ : (RUN .+)",
     r"\+ (\S.*)",
 )
+_PRELIMINARY = r"#|(?:set|cd|echo|export|source) "
 
 
 class Stamped(NamedTuple):
@@ -57,7 +58,7 @@ def read_steps(rows: Sequence[Stamped], first: float | None, last: float | None)
     """`first` and `last` are the stamps at the two ends of the log."""
     if steps := [*_gitlab(rows), *_travis(rows)]:
         return steps
-    rows = list(rows)
+    rows = [_with_its_script(row, rows[at + 1 : at + 12]) for at, row in enumerate(rows)]
     # Jenkins stamps what a stage prints, but not its own line that opens the stage.
     for at in reversed(range(len(rows) - 1)):
         if rows[at].time is None and rows[at].text.startswith("[Pipeline] "):
@@ -67,6 +68,19 @@ def read_steps(rows: Sequence[Stamped], first: float | None, last: float | None)
         if steps := list(_between(heads, first, last)):
             return steps
     return []
+
+
+def _with_its_script(row: Stamped, after: Sequence[Stamped]) -> Stamped:
+    """Actions heads a step with its script's first line, which often says little."""
+    if not row.text.startswith("##[group]Run "):
+        return row
+    if title := re.search(r"::group::([^\"']+)", row.text):
+        return row._replace(text=f"##[group]Run {title[1]}")
+    texts = takewhile(lambda text: not re.match(r"shell: |##\[", text), (r.text for r in after))
+    script = re.sub(r"\s*\\\n", " ", "\n".join(texts)).split("\n")
+    commands = [line for line in script if line and not re.match(_PRELIMINARY, line)]
+    vague = row.text.endswith("\\") or re.match(_PRELIMINARY, row.text.partition(" ")[2])
+    return row._replace(text=f"##[group]Run {commands[0]}") if vague and commands else row
 
 
 def _between(

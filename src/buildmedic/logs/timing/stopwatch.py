@@ -28,10 +28,12 @@ class Times(NamedTuple):
     steps: tuple[Stretch, ...] = ()
     """Those of the CI service."""
     tasks: tuple[Stretch, ...] = ()
-    """Ansible's tasks, or else Docker's instructions."""
+    """Ansible's."""
     invocations: tuple[bazel.Invocation, ...] = ()
     edges: tuple[Stretch, ...] = ()
     """Ninja's commands."""
+    instructions: tuple[Stretch, ...] = ()
+    """Docker's, which may run side by side."""
     wheel_builds: tuple[Stretch, ...] = ()
     compiled: tuple[str, ...] = ()
     """Packages whose wheel was compiled here."""
@@ -94,8 +96,9 @@ class Stopwatch:
             seconds,
             _date(first) or (playbook.started if playbook else None) or recorded,
             tuple(steps),
-            tuple(playbook.tasks if playbook else services.read_docker_steps(rows)),
+            tuple(playbook.tasks if playbook else ()),
             tuple(bazel.read_invocations(attempt.lines)),
+            instructions=tuple(services.read_docker_steps(rows)),
             wheel_builds=tuple(services.read_wheel_builds(rows)),
             compiled=tuple(
                 dict.fromkeys(n for text in wheels for n in re.findall(_OWN_WHEEL, text))
