@@ -229,3 +229,9 @@ def test_a_cause_shared_by_many_files_is_one_and_a_broken_file_is_a_gap(tmp_path
     assert summaries(report) == ["3 tests fail with no database"]
     assert [Path(e.source).name for e in report.findings[0].evidence] == list(files)
     assert "TEST-9.xml is cut short" in report.gaps[0]
+
+
+def test_comments_may_open_any_xml():
+    comments = "<!-- licence -->\n" * 100
+    assert explain(text=comments + suite(case("a"))).verdict == "passed"
+    assert explain(text=comments + "<project/>").verdict == "unknown"

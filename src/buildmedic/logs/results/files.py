@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 BAZEL_HEADER = b"exec ${PAGER:-/usr/bin/less}"
 _SNIFFED = 4096
-_JUNIT = rb"(?s)(?:<\?.*?\?>\s*|<!--.*?-->\s*)*?<(?:!DOCTYPE\s+)?testsuites?[\s>/\[]"
+_JUNIT = rb"(?s)(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*)*<(?:!DOCTYPE\s+)?testsuites?[\s>/\[]"
 _BUILD_EVENTS = rb'\{\s*"id"\s*:\s*\{\s*"(?:started|progress|testResult|testSummary)"\s*:'
 _IN_TESTLOGS = r"[/\\:](?:test|attempt_\d+)\.(?:log|xml)$"
 
