@@ -65,7 +65,7 @@ def test_an_old_cudnn_is_upgraded_within_its_major_version(wanted, requirement):
 
 def test_an_amd_card_borrows_the_code_of_a_close_relative():
     finding = advise(f"{ROCBLAS} for GPU arch : gfx1032")
-    assert settings(finding.fixes[0]) == {"HSA_OVERRIDE_GFX_VERSION": "10.3.0"}
+    assert settings(finding.fixes[1]) == {"HSA_OVERRIDE_GFX_VERSION": "10.3.0"}
 
 
 @pytest.mark.parametrize("card", ["gfx803", "gfx1201", "gfx1100"])
