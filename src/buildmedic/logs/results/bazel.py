@@ -19,7 +19,7 @@ STATUSES: dict[str, TestStatus] = {"PASSED": "passed", "FLAKY": "flaky", "TIMEOU
 
 _ROW = (
     rf"^(?P<name>{LABEL}) (?:\(.*cached\) )?(?P<status>PASSED|FAILED|FLAKY|TIMEOUT)"
-    r"(?! TO BUILD)(?:.{0,60}? in (?P<seconds>\d+\.\d+)s)?"
+    r"(?! TO BUILD)(?:.{0,60}? in (?P<seconds>\d{1,9}\.\d+)s)?"
 )
 # Printed as each target ends, so it is all that a log cut before the summary has.
 _EARLY_ROW = rf"^(?P<status>FAILED|FLAKY|TIMEOUT): (?P<name>{LABEL}) \(Summary\)(?P<seconds>)"

@@ -12,7 +12,7 @@ RUN = ("Test project ", r"^\d+% tests passed", ("% tests passed",))
 _ROW = (
     r"^(?:\d+/\d+ )?Test #\d+: (?P<name>.+?) ?\.{3,} ?(?:\*\*\*)?"
     r"(?P<status>Passed|Failed|Timeout|Not Run(?! \(Disabled)|Exception|(?:Subprocess|Child) \w+)"
-    r"(?::? (?P<signal>[A-Za-z][A-Za-z ]*))?(?:.*?(?P<seconds>\d+\.\d+) sec)?"
+    r"(?::? (?P<signal>[A-Za-z][A-Za-z ]*))?(?:.*?(?P<seconds>\d{1,9}\.\d+) sec)?"
 )
 _NEXT_ROW = r"Start \d+: |(?:\d+/\d+ )?Test #\d+: |\d+% tests passed"
 _RECAP = r"^\d+ - (.+) \((Failed|Timeout|SEGFAULT|ILLEGAL|NUMERICAL|Not Run|Subprocess \w+)\)"

@@ -20,7 +20,7 @@ _ROWS = (
     rf"^(?=\S+::){_NODE} (?:<- \S+ )?{_WORD}\b",
 )
 _SECTION = r"^_+ (?:ERROR (?:at \w+ of|collecting) |\[doctest\] )?([\w./\\].*?) _+$"
-_DURATION = r"^(\d+\.\d+)s call (\S.*)"
+_DURATION = r"^(\d{1,9}\.\d+)s call (\S.*)"
 
 
 def entries(lines: Lines) -> Iterator[TestEntry]:

@@ -16,13 +16,13 @@ LITERALS = ("fatal: [", "failed: [", "...ignoring")
 # The table's rows have no words in common, so they are found by what they follow.
 FOLLOWING = {"TASK [": 150, "RUNNING HANDLER [": 150, " RECAP *": 12_000}
 
-_SPAN = r"(?:\d+ days?, )?\d+:\d\d:\d\d\.\d+"
+_SPAN = r"(?:\d{1,4} days?, )?\d{1,6}:\d\d:\d\d\.\d+"
 _STAMP = (
     r"(?:(?P<date>\d\d? [A-Z][a-z]+ \d{4} \d\d:\d\d:\d\d [+-]\d{4}) )?"
     rf"\((?P<last>{_SPAN})\) (?P<total>{_SPAN}) \*"
 )
 _HEAD = r"(?:TASK|RUNNING HANDLER) \[(?P<task>.{0,400}?)\](?: \*+|$)"
-_ROW = r" ?(?P<task>\S.{0,300}?) (?:-+ )?(?P<seconds>\d+\.\d\d)s(?= |$)"
+_ROW = r" ?(?P<task>\S.{0,300}?) (?:-+ )?(?P<seconds>\d{1,9}\.\d\d)s(?= |$)"
 _TABLE_LINES = 300
 _ROUNDING = 0.011
 

@@ -19,12 +19,12 @@ class Invocation(NamedTuple):
 
 
 def read_invocations(lines: Lines) -> list[Invocation]:
-    closing = r"INFO: Elapsed time: (\d+\.\d+)s(?:, Critical Path: (\d+\.\d+)s)?"
+    closing = r"INFO: Elapsed time: (\d{1,9}\.\d+)s(?:, Critical Path: (\d{1,9}\.\d+)s)?"
     invocations = []
     for at, found in lines.search(closing, "INFO: Elapsed time: "):
         after = "\n".join(lines.plain[at : at + 4])
         processes = re.search(r"INFO: [\d,]+ process(?:es)?: (.*)", after)
-        counts = re.findall(r"(\d+) ([a-z][\w -]*)", processes[1] if processes else "")
+        counts = re.findall(r"(\d{1,9}) ([a-z][\w -]*)", processes[1] if processes else "")
         cached = sum(int(count) for count, how in counts if "cache hit" in how)
         ran = sum(int(count) for count, how in counts if not re.search("cache hit|internal", how))
         path = float(found[2]) if found[2] else None

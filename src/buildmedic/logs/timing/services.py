@@ -131,7 +131,7 @@ def read_docker_steps(rows: Sequence[Stamped]) -> list[Stretch]:
     for row in rows:
         if found := re.match(r"#(\d+) \[[\w. /-]*\d+/\d+\] (.+)", row.text):
             names[found[1]] = found[2]
-        elif (found := re.match(r"#(\d+) DONE (\d+\.\d+)s", row.text)) and found[1] in names:
+        elif (found := re.match(r"#(\d+) DONE (\d{1,9}\.\d+)s", row.text)) and found[1] in names:
             name = names[found[1]]
             steps[found[1], name] = Stretch(name, float(found[2]), None, row.number)
     return list(steps.values())
