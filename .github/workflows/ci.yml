@@ -16,11 +16,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          # The tests build against several interpreters. The last one runs them.
-          python-version: |
-            3.8
-            3.10
-            3.12
-            3.13
-            3.11
+          python-version: "3.11"
+      # For the other interpreters that the tests examine.
+      - uses: mamba-org/setup-micromamba@v2
       - run: bash .ci/run

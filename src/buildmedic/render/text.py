@@ -86,6 +86,8 @@ def _evidence(finding: Finding, style: Style) -> list[str]:
     room = style.width - gutter - 5
     lines = []
     for number, evidence in enumerate(shown):
+        if number and evidence.line and evidence.source not in (None, shown[number - 1].source):
+            lines.append(paint(f"  {clip(evidence.source or '', 200)}", "dim", style))
         # Each message gets a few lines, the first more: its end often holds the point.
         pieces = [piece for line in evidence.text.splitlines() for piece in _folds(line, room)]
         most = len(pieces) if style.show_all else 3 if number else 5
