@@ -107,6 +107,16 @@ def test_a_moved_cmake_folder_is_configured_again_with_its_options(project):
     assert (project / "build/CMakeCache.txt.stale").read_bytes() == cache
 
 
+def test_the_printed_command_keeps_a_moved_folders_options_and_files(project):
+    need("cmake")
+    main = "int main(void) { return CHOSEN != 42; }\n"
+    project.write({"../old/main.c": main, "../old/CMakeLists.txt": CMAKE, "../old/build/notes": ""})
+    project.shell("cd ../old && cmake -B build -DCMAKE_C_FLAGS=-DCHOSEN=42 && mv * ../project")
+    build = "cmake -S . -B build && cmake --build build"
+    report = project.repair("sh", "-c", build, product="build/app && test -e build/notes")
+    assert "rm -r" not in shown(report)
+
+
 def test_a_cache_of_another_generator_is_renewed(project):
     need("ninja")
     project.write({"main.c": MAIN, "CMakeLists.txt": CMAKE}).shell("cmake -B build")

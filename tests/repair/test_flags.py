@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.builds import COMMON, outcomes, toolset
+from support.builds import COMMON, outcomes, shown, toolset
 from support.tools import need
 
 OPTIMISED = {**COMMON, "main.c": "#define WANT_OPTIMISED\n" + COMMON["main.c"]}
@@ -36,13 +36,13 @@ def test_a_makefile_keeps_its_optimisation(project, defaults):
 def test_the_users_own_flags_stay(project):
     project.write({**OPTIMISED, "Makefile": LINK}).env["CFLAGS"] = "-O1"
     report = project.repair("make", product="./app")
-    assert report.details["command"] == "CFLAGS='-O1 -fcommon' make"
+    assert report.details["command"] == "rm -f count.o main.o && CFLAGS='-O1 -fcommon' make"
 
 
 def test_flags_on_the_command_line_are_extended_there(project):
     project.write({**OPTIMISED, "Makefile": LINK})
     report = project.repair("make", "CFLAGS=-O1", product="./app")
-    assert report.details["command"] == "make 'CFLAGS=-O1 -fcommon'"
+    assert report.details["command"].endswith("&& make 'CFLAGS=-O1 -fcommon'")
 
 
 def test_a_scripts_default_stays(project):
@@ -77,6 +77,21 @@ def test_objects_from_an_earlier_build_are_compiled_again(project):
     project.write({**COMMON, "Makefile": LINK}).shell("make", check=False)
     assert outcomes(project.fix("make")) == ["fixed"]
     project.shell("./app")
+
+
+@pytest.mark.parametrize("build", ["make", "cmake -B . && cmake --build ."])
+def test_the_printed_command_works_in_the_tree_that_the_failed_build_left(project, build):
+    need(build.split()[0])
+    more = {f"m{number}.c": "int count;" for number in range(7)}
+    objects = " ".join(name.replace(".c", ".o") for name in more)
+    makefile = f"{LINK}app: vendor.o {objects}\n"
+    project.write({**COMMON, **more, "Makefile": makefile, "CMakeLists.txt": CMAKE})
+    project.shell("echo 'int vendor;' | cc -xc -c - -o vendor.o && cp -a . ../untouched")
+    report = project.fix("sh", "-c", build)
+    assert "earlier objects again" in shown(report)
+    project.shell("rm -r ./* && cp -a ../untouched/. .")
+    assert project.shell(build, check=False).returncode
+    project.shell(f"{report.details['command']} && ./app && test -e vendor.o")
 
 
 def test_a_vendors_object_keeps_its_content_and_date(project):
@@ -183,4 +198,4 @@ def test_cmake_4_accepts_an_old_project(project, clean):
     project.write({"main.c": "int main(void) { return 0; }", "CMakeLists.txt": lists})
     build = f"{clean}cmake -S . -B build && cmake --build build"
     report = project.repair("sh", "-c", build, product="build/app")
-    assert report.details["command"].startswith("CMAKE_POLICY_VERSION_MINIMUM=3.5 sh")
+    assert "CMAKE_POLICY_VERSION_MINIMUM=3.5 sh" in report.details["command"]

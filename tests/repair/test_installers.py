@@ -160,6 +160,7 @@ def test_a_skipped_extension_is_built_despite_the_installed_copy(optional):
     report = optional.fix(*PIP, "--no-build-isolation", "./fast", expect=["fast:__file__"])
     optional.shell("cd / && python -c 'import fast'")
     assert "--no-cache-dir" in report.details["command"]
+    assert "count is defined more than once" in report.details["changes"][0]["reason"]
 
 
 @pytest.mark.full
@@ -201,6 +202,7 @@ def test_a_system_package_is_installed_by_its_name_in_our_table(apt):
 def test_an_install_needs_both_grants(apt, granted):
     report = apt.run(*apt.build, fix=True, **granted)
     assert report.details["skipped"][0]["reason"].startswith("it needs --")
+    assert "Not fixed: a fix needs --" in report.headline
     assert not (apt.base / "calls").exists()
 
 

@@ -49,6 +49,8 @@ def explain(
     if not inputs:
         raise UsageError("give at least one log, or text")
     catalog = configured_catalog(rules, ignore)
+    if here:
+        facts = {"cwd": os.getcwd(), **(facts or {})}
     if timing or passed_tests or baseline is not None:
         from buildmedic.diagnose.closer_look import CloserLook
 

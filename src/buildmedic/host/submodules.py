@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -49,3 +49,18 @@ def _state(mark: str, folder: Path) -> State:
 
 def _is_filled(folder: Path) -> bool:
     return bool(set(names_in(folder)) - {".git"})
+
+
+def update_commands(submodules: Iterable[Submodule], cwd: Path) -> list[list[str]]:
+    """They name each submodule: a bare update would also move those that the user has moved."""
+    by_owner: dict[Path, list[str]] = {}
+    for folder in dict.fromkeys(submodule.folder for submodule in submodules):
+        owner = next((f for f in folder.parents if os.path.isfile(f / ".gitmodules")), cwd)
+        by_owner.setdefault(owner, []).append(os.path.relpath(folder, owner))
+    commands = []
+    for owner, names in by_owner.items():
+        where = [] if owner == cwd else ["-C", os.path.relpath(owner, cwd)]
+        commands.append(
+            ["git", *where, "submodule", "update", "--init", "--recursive", "--", *names]
+        )
+    return commands

@@ -138,11 +138,13 @@ _COMPILERS = (
     (r"\b(clang)\+*(?:-(\d+))?(?:: | -)", "clang"),
     (r"\b(gcc|g\+\+)(?:-(\d+))?(?:: | -)", "g"),
 )
+_WHEEL_NAME = re.compile(r"(?<![\w.+-])[\w.+-]+\.whl")
 _LONGEST_LINE = 20_000
 _LINES_TRIED = 300
 
 
 def read_facts(lines: Lines) -> dict[str, str]:
+    lines = _without_rejected_wheels(lines)
     text, facts = lines.joined, {}
     present = lines.present(
         sign for values in _SIGNS.values() for signs in values.values() for sign in signs
@@ -170,6 +172,16 @@ def read_facts(lines: Lines) -> dict[str, str]:
     ]
     facts |= flag_facts(lines.plain[compiles[-1]]) if compiles else {}
     return {name: value for name, value in facts.items() if value}
+
+
+def _without_rejected_wheels(lines: Lines) -> Lines:
+    """The tags of a wheel that the installer refused say what this machine is not."""
+    refusals = lines.find("not a supported wheel", "incompatible with the current", most=20)
+    names = {name for at in refusals for name in _WHEEL_NAME.findall(lines.plain[at][:2000])}
+    if not names:
+        return lines
+    rejected = re.compile("|".join(map(re.escape, names)))
+    return Lines([line._replace(text=rejected.sub("", line.text)) for line in lines])
 
 
 def is_compile_command(text: str) -> bool:

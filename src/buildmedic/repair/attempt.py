@@ -207,7 +207,7 @@ class Runner:
                 io.BytesIO(log.tail) if log.tail else log.path,
                 rules=self.settings.rules,
                 ignore=self.settings.ignore,
-                facts=facts,
+                facts={**facts, "cwd": str(self.settings.cwd)},
                 exit_status=status,
             )
         except InputError:  # a command may print nothing, or no text

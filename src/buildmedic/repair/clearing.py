@@ -10,7 +10,7 @@ from pathlib import Path
 
 from buildmedic.host.leftovers import header_lists_naming, walk
 from buildmedic.host.locks import holder_of, named_locks
-from buildmedic.host.submodules import read_submodules
+from buildmedic.host.submodules import read_submodules, update_commands
 from buildmedic.repair import cmake_cache
 from buildmedic.repair.change import Change, NotApplicable, Operation, Site, Undo
 
@@ -78,7 +78,9 @@ def _clear_lock(change: Change, said: str, site: Site) -> Change:
 
     ensure_dead()
     shown = _shown(path, site)
-    command = f"rm {'-rf' if path.is_dir() else '-f'} {shown}"
+    command = f"rm -f {shown}"
+    if path.is_dir():  # It may hold anything.
+        command = f"{{ [ ! -d {shown} ] || mv {shown} {_shown(_free_name(path), site)}; }}"
     return change.after(Operation(f"set the stale lock {shown} aside", perform), command)
 
 
@@ -122,7 +124,9 @@ def _renew_cache(change: Change, cache: Path, site: Site) -> Change:
         return undo
 
     shown = _shown(cache, site)
-    command = " && ".join(filter(None, [f"rm -f {shown}", shlex.join(configure)]))
+    suffix = _free_name(cache).name.removeprefix(cache.name)
+    keep = f"sed -i{suffix} -E {shlex.quote(cmake_cache.OPTIONS_IN_SED)} {shown}"
+    command = " && ".join(filter(None, [keep, shlex.join(configure)]))
     return change.after(Operation(f"set {shown} aside, keeping its options", perform), command)
 
 
@@ -138,7 +142,7 @@ def init_submodules(change: Change, site: Site) -> Change:
     """Only the empty ones: updating one that is at another commit would move the user's work."""
     env = {**change.recipe.env, "GIT_TERMINAL_PROMPT": "0"}
     found = [each for folder in site.folders for each in read_submodules(folder, env)]
-    empty = dict.fromkeys(each.folder for each in found if each.state == "empty")
+    empty = [each for each in found if each.state == "empty"]
     if not empty:
         moved = [each.name for each in found if each.state == "moved"]
         reason = (
@@ -147,13 +151,7 @@ def init_submodules(change: Change, site: Site) -> Change:
             else ""
         )
         raise NotApplicable(reason or "git lists no empty submodule here")
-    by_owner: dict[Path, list[str]] = {}
-    for folder in empty:
-        owner = next((f for f in folder.parents if (f / ".gitmodules").is_file()), site.cwd)
-        by_owner.setdefault(owner, []).append(str(folder.relative_to(owner)))
-    for owner, names in by_owner.items():
-        where = [] if owner == site.cwd else ["-C", os.path.relpath(owner, site.cwd)]
-        argv = ["git", *where, "submodule", "update", "--init", "--recursive", "--", *names]
+    for argv in update_commands(empty, site.cwd):
 
         def perform(argv: list[str] = argv) -> None:
             if failure := site.execute(argv, env):

@@ -10,6 +10,10 @@ from buildmedic.repair.storage import write_whole
 NAME = "CMakeCache.txt"
 _ENTRY = re.compile(r"(?m)^([\w.+-]+):(\w+)=(.*?)\r?$")
 _OPTION_TYPES = ("BOOL", "STRING", "UNINITIALIZED")
+_FOUND = "COMPILER|MAKE_PROGRAM"
+
+# What `options` keeps, as a script for `sed -E`.
+OPTIONS_IN_SED = f"/^[^:]*({_FOUND})/d; /^[^#:]+:({'|'.join(_OPTION_TYPES)})=/!d"
 
 
 def _text(cache: Path) -> str:
@@ -43,6 +47,6 @@ def options(cache: Path) -> str:
     kept = (
         entry[0]
         for entry in _ENTRY.finditer(_text(cache))
-        if entry[2] in _OPTION_TYPES and not re.search("COMPILER|MAKE_PROGRAM", entry[1])
+        if entry[2] in _OPTION_TYPES and not re.search(_FOUND, entry[1])
     )
     return "".join(f"{line}\n" for line in kept)

@@ -22,6 +22,9 @@ from buildmedic.repair.wrappers import WRAPPED_VARIABLES
 
 _OBJECTS = (".o", ".obj", ".lo", ".gch", ".pch")
 _LINKED = (".a", ".so", ".dylib", ".pyd")
+# CMake, Ninja and Cargo compile again by themselves when a command changes.
+_TRACKS_COMMANDS = (cmake_cache.NAME, ".ninja_log", ".rustc_info.json")
+_MOST_NAMED = 6
 _LONG_AGO = 10**9  # nanoseconds after 1970; make reads zero as "missing"
 
 # These change which errors a compile gives or what a link finds, never an object that was made.
@@ -38,8 +41,12 @@ class Leftovers:
         self._folders, self._started = folders, started
         self._were_there = set(walk(folders))
         self._dates: dict[Path, tuple[int, int]] = {}
+        self._all_built: dict[tuple[Path, str], bool] = {}
         self._entries: dict[tuple[Path, str], str | None] = {}
         self._edited: dict[Path, set[str]] = {}
+        self._outdated: set[Path] = set()
+        self._new_caches: set[Path] = set()
+        """Those that the watched command made, and whose entries then had to change."""
 
     def prepare(self, last: Recipe, following: Recipe, *, rebuild: bool = False) -> None:
         """Bring the tree from what `last` left to what `following` needs."""
@@ -65,6 +72,8 @@ class Leftovers:
 
     def _outdate(self, path: Path, new_tools: bool) -> None:
         new = self._is_new(path)
+        if path.suffix in _OBJECTS + _LINKED:
+            self._outdated.add(path)
         if new and path.suffix in _OBJECTS:
             path.unlink()
             return
@@ -89,6 +98,7 @@ class Leftovers:
         if reset and self._is_new(cache):
             # A cache never changes its compiler. The command made this one, and will again.
             cache.unlink()
+            self._new_caches.add(cache)
             for probed in cache.parent.glob("CMakeFiles/[0-9]*.[0-9]*"):
                 if all(self._is_new(path) for path in walk([probed])):
                     shutil.rmtree(probed)
@@ -105,11 +115,45 @@ class Leftovers:
         for name, value in following.cmake_entries:
             theirs = self._entries.setdefault((cache, name), old.get(name))
             values[name] = f"{value};{theirs}" if theirs and name.endswith("LAUNCHER") else value
+        if self._is_new(cache) and any(old.get(name) != value for name, value in values.items()):
+            self._new_caches.add(cache)
         cmake_cache.update(cache, values)
         needed = {entry for name, _ in following.flags for entry in CMAKE_FLAGS.get(name, ())}
         self._edited[cache] = (needed | dict(following.cmake_entries).keys()) & values.keys()
 
-    def cache_commands(self, cwd: Path) -> list[str]:
+    def compiled_again(self) -> int:
+        """How many objects were made anew because we outdated them."""
+        return sum(path.suffix in _OBJECTS and self._is_built(path) for path in self._outdated)
+
+    def _is_built(self, path: Path) -> bool:
+        """Written during this run, so a rule makes it."""
+        try:
+            return path.stat().st_mtime_ns >= self._started
+        except OSError:
+            return False
+
+    def commands(self, cwd: Path) -> list[str]:
+        """What `prepare` did, by hand. It works before the failed build as well as after it."""
+        stale = [p for p in self._outdated if self._is_built(p) and _needs_removing(p)]
+        words = {
+            self._word_for(path, cwd) if stale[_MOST_NAMED:] else _word(path, cwd) for path in stale
+        }
+        words |= {_word(cache, cwd) for cache in self._new_caches}
+        removal = [f"rm -f {' '.join(sorted(words))}"] if words else []
+        return [*removal, *self._cache_commands(cwd)]
+
+    def _word_for(self, path: Path, cwd: Path) -> str:
+        """A pattern for its like in that folder, unless one of them may be a vendor's."""
+        key = path.parent, path.suffix
+        if key not in self._all_built:
+            self._all_built[key] = all(map(self._is_built, path.parent.glob(f"*{path.suffix}")))
+        return (
+            f"{_word(path.parent, cwd)}/*{path.suffix}"
+            if self._all_built[key]
+            else _word(path, cwd)
+        )
+
+    def _cache_commands(self, cwd: Path) -> list[str]:
         """The same edits by hand, for each build folder that the user had configured already."""
         commands = []
         for cache, names in self._edited.items():
@@ -125,6 +169,20 @@ class Leftovers:
             with contextlib.suppress(OSError):
                 if path.stat().st_mtime_ns == _LONG_AGO:
                     os.utime(path, ns=dates)
+
+
+def _word(path: Path, cwd: Path) -> str:
+    relative = os.path.relpath(path, cwd)
+    return shlex.quote(f"./{relative}" if relative.startswith("-") else relative)
+
+
+def _needs_removing(path: Path) -> bool:
+    """Whether its builder would keep it despite a new flag."""
+    if any((folder / sign).exists() for folder in path.parents for sign in _TRACKS_COMMANDS):
+        return False
+    # setuptools compiles all of an extension's objects, but only if the extension is out of date.
+    by_setuptools = any(part.startswith(("temp.", "lib.")) for part in path.parts[:-1])
+    return path.suffix in (_LINKED if by_setuptools else _OBJECTS)
 
 
 def _is_from_cython(path: Path) -> bool:

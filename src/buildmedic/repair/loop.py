@@ -44,6 +44,8 @@ class Repair:
     trials: list[Trial] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     stopped: str = ""
+    compiled_again: int = 0
+    """Objects that were up to date, but made without the changes."""
     command: str = ""
     """What does the same without buildmedic: the kept changes, or in a dry run the first plan."""
 
@@ -74,7 +76,9 @@ class _Loop:
             self.leftovers.restore_dates()
         if self.settings.dry_run and result.trials:
             kept = result.trials[0].change.recipe
-        before = (*kept.before, *self.leftovers.cache_commands(self.settings.cwd))
+        by_hand = self.leftovers.commands(self.settings.cwd) if result.kept[1:] else []
+        before = (*kept.before, *by_hand)
+        result.compiled_again = self.leftovers.compiled_again()
         result.command = replace(kept, before=before).command(self.settings.env, self.runner.state)
         return result
 
@@ -95,6 +99,10 @@ class _Loop:
                 return
         tried = any(not trial.kept for trial in result.trials[-1:])
         result.stopped = "every fix that applies was tried" if tried else "no fix can be applied"
+        offered = [fix for finding in targets(attempt) for fix in finding.fixes]
+        for skipped in reversed(result.skipped):
+            if skipped.fix in offered and skipped.reason.startswith("it needs --"):
+                result.stopped = skipped.reason.replace("it needs", "a fix needs", 1)
 
     def _changes(self, site: Site) -> Iterator[Change]:
         for finding in targets(site.attempt):

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from buildmedic.diagnose.binary_wording import counted
 from buildmedic.diagnose.watching import duration_text, size_text
-from buildmedic.model import Block, Fields, Report
+from buildmedic.model import Block, Fields, Finding, Report
 from buildmedic.repair.attempt import Attempt, Runner
 from buildmedic.repair.change import Site
 from buildmedic.repair.loop import Repair, Trial
@@ -77,7 +78,7 @@ def _change_details(trial: Trial) -> dict[str, Any]:
     return {
         "change": trial.text,
         "problem": trial.change.finding.problem,
-        "reason": trial.change.finding.summary,
+        "reason": _reason(trial.change.finding),
         "fix": trial.change.fix.summary,
         "outcome": trial.outcome or "planned",
         "kept": trial.kept,
@@ -92,11 +93,12 @@ def _blocks(repair: Repair) -> list[Block]:
     skipped = [
         row for s in repair.skipped for row in (("-", s.fix.summary), ("", f"as {s.reason}"))
     ]
+    rebuilt = [("+", f"compiled {counted(repair.compiled_again, 'earlier object')} again")]
     blocks = [
         Fields("Plan (a later one is tried only if those before it do not help)", _rows(planned)),
         Fields("Tried, and did not help", tuple(("-", f"{t.text}: {t.note}") for t in undone)),
         Fields("Not applied", () if repair.kept[-1].succeeded else tuple(skipped)),
-        Fields("Changes", _rows(kept)),
+        Fields("Changes", (*_rows(kept), *(rebuilt if kept and repair.compiled_again else ()))),
     ]
     return [block for block in blocks if block.rows]
 
@@ -106,9 +108,15 @@ def _rows(trials: Sequence[Trial]) -> tuple[tuple[str, str], ...]:
     for number, trial in enumerate(trials, 1):
         needs = f" ({trial.note})" if trial.note and not trial.outcome else ""
         rows.append((f"{number}.", trial.text + needs))
-        rows.append(("", f"because: {trial.change.finding.summary}"))
+        rows.append(("", f"because: {_reason(trial.change.finding)}"))
         rows.append(("", f"the fix: {trial.change.fix.summary}"))
     return tuple(rows)
+
+
+def _reason(finding: Finding) -> str:
+    """A fix for a skipped extension mends the error behind the skip."""
+    behind = finding.values.get("behind")
+    return f"{finding.summary}. {behind}" if behind else finding.summary
 
 
 def _headline(runner: Runner, repair: Repair, final: Attempt) -> str:

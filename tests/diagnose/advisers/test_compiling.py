@@ -38,6 +38,12 @@ OPTIONAL = "#include <optional>\n#include <cstddef>\nstd::optional<int> a;"
             "standard-include-missing",
             "<optional>",
         ),
+        (
+            "clang++ -std=c++14 a.cc",
+            "#include <optional>\nstd::optional<int> a;",
+            "cxx-standard-too-low",
+            "-std=c++17",
+        ),
         ("g++ -std=c++17 a.cc", "void f() throw(int);", "cxx-standard-too-high", "gnu++14"),
         ("g++ a.cc", "uint64_t a;", "standard-include-missing", "-include cstdint"),
         ("gcc a.c", "uint64_t a;", "standard-include-missing", "-include stdint.h"),
@@ -112,3 +118,19 @@ def test_a_removed_function_is_not_cured_by_silencing_the_error():
     )
     assert "av_packet_unref" in advice(finding)
     assert "-Wno-error" not in advice(finding)
+
+
+@pytest.mark.parametrize(
+    ("path", "facts", "shown"),
+    [
+        ("/tmp/tmpzlvlvlkr/main.cc", {}, "main.cc"),
+        ("/tmp/pip-req-build-k2x1abcd/main.cc", {}, "main.cc"),
+        ("/tmp/pip-install-x/app_0f3a9c41d2e84b7fa1/main.cc", {}, "main.cc"),
+        ("/home/user/app/templates/main.cc", {}, "templates/main.cc"),
+        ("/home/user/app/main.cc", {"cwd": "/home/user/app"}, "main.cc"),
+        ("/home/user/app/src/ops/main.cc", {"cwd": "/home/user/app"}, "src/ops/main.cc"),
+    ],
+)
+def test_a_source_is_named_by_a_path_that_means_something(path, facts, shown):
+    finding = explained(f"g++ -c {path}\n{path}:2:1: error: expected ';' before 'x'", **facts)
+    assert finding.activity == f"compiling {shown}"

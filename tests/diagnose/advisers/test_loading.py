@@ -83,3 +83,14 @@ def test_the_openblas_cure_is_only_for_arm(arch, expected):
         '  File "/usr/lib/python3/dist-packages/numpy/core/overrides.py", line 7 in <module>'
     )
     assert ("OPENBLAS_CORETYPE" in advice(explained(crash, arch=arch))) is expected
+
+
+def test_the_other_unicode_width_of_python_2():
+    finding = explained("ImportError: /app/core.so: undefined symbol: PyUnicodeUCS4_FromString")
+    assert "wide (UCS4)" in finding.summary and "Rebuild" in finding.fixes[0].summary
+
+
+@pytest.mark.parametrize(("source", "first"), [("bind.cpp", "source file"), ("k.c", 'extern "C"')])
+def test_c_linkage_is_suspected_first_only_where_c_was_compiled(source, first):
+    error = "ImportError: /app/core.so: undefined symbol: _Z6launchi"
+    assert first in explained(f"gcc -c {source}\n{error}").fixes[0].summary

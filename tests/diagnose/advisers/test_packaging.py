@@ -271,3 +271,24 @@ def test_an_old_setuptools_is_not_advised_where_it_cannot_run():
     log = "error in a setup command: use_2to3 is invalid."
     assert advise(log, python="3.11").fixes[0].steps[0].value == "setuptools<58"
     assert not any(fix.steps for fix in advise(log, python="3.12").fixes)
+
+
+def test_a_rejected_wheel_says_nothing_of_the_machine():
+    wheel = "a-1.0-cp39-cp39-win_amd64.whl"
+    log = f"Processing ./{wheel}\nERROR: {wheel} is not a supported wheel on this platform."
+    assert not {"python", "os", "arch"} & explain(text=log).facts.keys()
+    facts = explain(text=f"/usr/lib/aarch64-linux-gnu/a\n{log}").facts
+    assert (facts["os"], facts["arch"]) == ("linux", "aarch64")
+
+
+def test_a_headline_names_the_member_in_its_first_evidence():
+    error = "a.c:1:1: error: 'PyThreadState' {{aka 'struct _ts'}} has no member named '{}'\n"
+    log = error.format("novelty") + error.format("curexc_type")
+    summary = explain(text=log).findings[0].summary
+    assert "lacks PyThreadState.novelty" in summary and "curexc_type was removed" in summary
+
+
+@pytest.mark.parametrize("facts", [{}, {"installer": "pip"}])
+def test_only_an_installer_is_told_to_drop_no_build_isolation(facts):
+    fixes = advise("error: invalid command 'bdist_wheel'", **facts).fixes
+    assert any("--no-build-isolation" in fix.summary for fix in fixes) == bool(facts)

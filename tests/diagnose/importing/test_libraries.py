@@ -163,3 +163,14 @@ def test_a_bundled_library_that_was_deleted(box):
     box.register(tops=("grid", "grid.libs"))
     library.unlink()
     cause(box.imports(), "shared-library-missing", "RECORD", "--force-reinstall")
+
+
+def test_the_symbols_behind_a_missing_version_are_demangled(box):
+    source = "int solve(int) { return 42; }"
+    script = write(box.root / "v.map", "SOLVER_2 { global: *; };")
+    path, option = box.site / "grid.libs/libsolver.so.1", f"-Wl,--version-script={script}"
+    library = box.library(path, source, option, language="c++")
+    box.install(library, RUNPATH, code="int solve(int);", value="solve(1)", language="c++")
+    write(script, "SOLVER_1 { global: *; };")
+    box.library(path, source, option, language="c++")
+    cause(box.imports(), "symbol-version-missing", "SOLVER_2 for solve(int)")

@@ -109,3 +109,19 @@ def test_another_torch(box):
 def test_a_function_that_numpy_has_dropped(box):
     box.install(code="int PyArray_MoveInto(void);", value="PyArray_MoveInto()")
     cause(box.imports(), "numpy-abi-mismatch", "PyArray_MoveInto")
+
+
+def test_a_changed_signature_is_not_taken_for_a_cuda_build_of_torch(box):
+    write(box.site / "torch/__init__.py")
+    write(box.site / "torch/version.py", "__version__ = '2.9.0'\ncuda = None\n")
+    source = "namespace c10::cuda { int pick(char) { return 1; } }"
+    library = box.library(box.site / "torch/lib/libc10.so", source, language="c++")
+    code, path = "namespace c10::cuda { int pick(int); }", f"-Wl,-rpath,{library.parent}"
+    box.install(library, path, code=code, value="c10::cuda::pick(1)", language="c++")
+    assert "another version of torch" in cause(box.imports(), "torch-abi-mismatch").summary
+
+
+def test_the_other_unicode_width_is_not_a_removed_api(box):
+    box.install(code="int PyUnicodeUCS2_Compare(void);", value="PyUnicodeUCS2_Compare()")
+    found = cause(box.imports(), "built-for-other-python", "narrow (UCS2)")
+    assert not any("removed" in fix.summary for fix in found.fixes)

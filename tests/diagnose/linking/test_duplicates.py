@@ -149,6 +149,24 @@ def test_armv7_build_whose_submodule_ran_ahead_of_its_pin(tmp_path):
     assert report.details["architecture"] == "armv7l"
     (finding,) = report.findings
     assert finding.problem == "duplicate-library" and "third_party/kernels" in said(finding)
-    assert finding.fixes[0].command == "git submodule update --init --recursive"
+    assert (
+        finding.fixes[0].command == "git submodule update --init --recursive -- third_party/kernels"
+    )
     project.run(finding.fixes[0].command)
     assert project.checked_link(build()).findings == ()
+
+
+def test_a_moved_submodule_goes_before_general_advice_on_one_clash(tmp_path):
+    upstream, project = Workbench(tmp_path / "upstream"), Workbench(tmp_path / "project")
+    for bench in (upstream, project):
+        bench.write("README", "")
+        for command in ("init -q", "add .", "commit -qm first"):
+            bench.run(f"{GIT} {command}")
+    project.run(f"{GIT} submodule add -q {upstream.folder} third_party/pool")
+    project.run(f"{GIT} -C third_party/pool commit -q --allow-empty -m next")
+    size = "int size(void) { return 0; }"
+    project.archive("libpool.a", {"pool.o": size + "int run(void) { return 0; }"})
+    project.object("main.o", size + "int run(void); int main(void) { return run(); }")
+    (finding,) = project.checked_link("gcc main.o libpool.a").findings
+    assert finding.problem == "duplicate-symbol"
+    assert finding.fixes[0].command.endswith(" -- third_party/pool")

@@ -126,3 +126,13 @@ def test_unusable_inputs_are_named_and_their_symbols_not_blamed(bench):
         report = bench.checked_link(f"gcc main.o {words}")
         assert problems(report) == [(problem, "error")]
         assert words.split()[-1] in report.findings[0].summary
+
+
+@on_x86_64
+def test_one_foreign_member_does_not_condemn_its_archive(bench):
+    Workbench(bench.folder, COMPILERS["aarch64"]).object("table.o", "int table(void) { return 0; }")
+    bench.object("main.o", "int run(void); int main(void) { return run(); }")
+    bench.object("run.o", "int table(void); int run(void) { return table(); }")
+    bench.run("aarch64-linux-gnu-ar rcs libcore.a run.o table.o")
+    (finding,) = bench.checked_link("gcc main.o libcore.a").findings
+    assert finding.summary.startswith("libcore.a(table.o) is for aarch64")

@@ -115,3 +115,22 @@ def test_how_far_code_reaches_into_data(tmp_path, architecture, limit):
         report = bench.checked_link(f"{bench.compiler} -shared big.o ops.o")
         assert problems(report) == expected
         assert report.details["range"]["limit"] == limit * MIB
+
+
+@pytest.mark.parametrize(
+    ("architecture", "flags"),
+    [("aarch64", "-mcmodel=large -fno-pic -no-pie"), ("ppc64le", "-mcmodel=large")],
+)
+def test_the_large_model_is_offered_where_it_links(tmp_path, architecture, flags):
+    bench = Workbench(tmp_path, COMPILERS[architecture])
+    sources = {
+        "big": "static char big[5UL << 30]; char *all(void) { return big; }",
+        "main": "static int after; int main(void) { return after++; }",
+    }
+    for name, code in sources.items():
+        bench.write(f"{name}.c", code), bench.object(f"{name}.o", code)
+    (finding,) = bench.checked_link(f"{bench.compiler} big.o main.o").findings
+    assert flags in finding.fixes[0].summary and "-mcmodel" not in finding.caution
+    bench.run(f"{bench.compiler} {flags} big.c main.c")
+    static = bench.link(f"{bench.compiler} -static big.o main.o").findings[0]
+    assert "-mcmodel=large" in static.caution

@@ -35,6 +35,7 @@ def python(case: Case) -> Case:
     if earliest:
         case = case.with_values(
             name=earliest.name,
+            first=name if earliest is not changes[0] else None,
             release=earliest.release,
             replacement=earliest.replacement,
             older_python=f"3.{version(earliest.release)[1] - 1}",

@@ -7,11 +7,12 @@ from buildmedic.catalog.tables.glibc import origin
 from buildmedic.catalog.tables.removed import removal
 from buildmedic.diagnose.advisers import Case
 from buildmedic.diagnose.advisers.references import not_linked
-from buildmedic.diagnose.advisers.symbol_names import Symbol
+from buildmedic.diagnose.advisers.symbol_names import Symbol, unicode_width
 
 _GLIBC_ONLY = re.compile(r"__\w+_chk|gnu_get_libc_version|__strftime_l|\w+64|mallinfo|__isoc\w+")
 _PYTHON_API = re.compile(r"_?Py[A-Z_]\w+")
 _INSTALLED = re.compile(r"(?:site|dist)-packages")
+_C_SOURCE = re.compile(r"\w\.c\b")
 _UNSURE = (
     "The loader says the same of a file that exists but is built for another architecture; "
     "buildmedic inspect on the file tells which."
@@ -53,6 +54,8 @@ def symbol(case: Case) -> Case:
     case = case.with_values(symbol=wanted.short, installed="yes" if installed else None)
     if exact := _of_the_platform(case, wanted):
         return exact
+    if width := unicode_width(printed):
+        return case.as_problem("built-for-other-python", width=width)
     if _PYTHON_API.fullmatch(printed):
         gone = removal(printed, "Python")
         return case.as_problem("built-for-other-python", release=gone.release if gone else None)
@@ -66,6 +69,9 @@ def symbol(case: Case) -> Case:
         return not_linked(case, [wanted.owner])
     if wanted.of_class and not installed:
         return case.as_problem("vtable-missing", owner=wanted.of_class).with_confidence("likely")
+    if wanted.is_free_cxx_function and not installed and not _C_SOURCE.search(case.log):
+        # With no C in sight, a source that was left out is likelier than a missing extern "C".
+        return case.with_values(lesser_advice=_advice(wanted))
     return case.with_values(advice=_advice(wanted))
 
 

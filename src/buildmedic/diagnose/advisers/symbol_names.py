@@ -68,3 +68,9 @@ class Symbol:
     def short(self) -> str:
         """With std::string in place of its expansion."""
         return _STRING_IN_FULL.sub("string", self.text)
+
+
+def unicode_width(name: str) -> str | None:
+    """Of the Python 2 that a user of this function was compiled for."""
+    found = re.match(r"_?PyUnicode(UCS[24])_", name)
+    return found and {"UCS2": "narrow (UCS2)", "UCS4": "wide (UCS4)"}[found[1]]

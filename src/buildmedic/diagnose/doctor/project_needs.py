@@ -193,7 +193,7 @@ def _submodules(project: Project, target: Target) -> Iterator[Check]:
     for module in moved:
         seen, fixes = (
             f"git submodule status marks {module.name} with +",
-            (submodules.restore_fix([module]),),
+            (submodules.restore_fix([module], machine.cwd),),
         )
         findings.append(
             target.finding("submodule-moved", "warning", seen, {"name": module.name}, fixes=fixes)

@@ -1,14 +1,14 @@
 """Submodules that are empty, or checked out at another commit than the project records."""
 
-import os
 import re
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here.machine import Machine
 from buildmedic.diagnose.here.outcomes import Outcome, contradicted, listed, said_in
-from buildmedic.host.submodules import Submodule
+from buildmedic.host.submodules import Submodule, update_commands
 from buildmedic.model import Finding, Fix, Step
 
 
@@ -52,7 +52,7 @@ def moved(finding: Finding, machine: Machine) -> Outcome | None:
     return Outcome(
         "narrowed" if named else "noted",
         seen,
-        fixes=(restore_fix(astray),),
+        fixes=(restore_fix(astray, machine.cwd),),
         settles=("init-submodules",),
     )
 
@@ -64,18 +64,21 @@ def fill_fix(empty: Sequence[Submodule], machine: Machine) -> Fix:
             "--recursive, or take its sdist, which includes them"
         )
     command = "git submodule update --init --recursive"
-    # Without names, the command would also move the submodules that the user has moved.
     if any(module.state == "moved" for module in machine.submodules):
-        command += " -- " + shlex.join(os.path.relpath(m.folder, machine.cwd) for m in empty)
+        command = _updating(empty, machine.cwd)
     names = listed(module.name for module in empty)
     return make_fix(f"Check out {names}", [Step("init-submodules")], command=command)
 
 
-def restore_fix(astray: Sequence[Submodule]) -> Fix:
+def restore_fix(astray: Sequence[Submodule], cwd: Path) -> Fix:
     """Never applied for the user, whose own work may be what moved it."""
     names = listed(module.name for module in astray)
     summary = f"Unless you moved {names} on purpose, go back to the recorded commit and build clean"
-    return Fix(summary, "git submodule update --init --recursive")
+    return Fix(summary, _updating(astray, cwd))
+
+
+def _updating(modules: Sequence[Submodule], cwd: Path) -> str:
+    return " && ".join(map(shlex.join, update_commands(modules, cwd)))
 
 
 def named_as_subject(modules: Sequence[Submodule]) -> str:

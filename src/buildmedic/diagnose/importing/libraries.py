@@ -12,6 +12,7 @@ from buildmedic.binaries.extent import BinaryError
 from buildmedic.binaries.loader import Dependency, Library, LoadPlan, MissingVersion
 from buildmedic.binaries.loader_paths import system_paths
 from buildmedic.binaries.versions import newest_defined, split_version
+from buildmedic.diagnose.binary_wording import symbols_listed
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.importing.case import Case, is_cured
 from buildmedic.diagnose.importing.wording import (
@@ -306,7 +307,7 @@ def missing_version(
     provider, needer = lack.provider, base(lack.needed_by.path)
     family = split_version(lack.version)[0]
     newest = newest_defined(provider.dynamic, family) or "none of that family"
-    uses = f" for {listed(lack.symbols, 3)}" if lack.symbols else ""
+    uses = f" for {symbols_listed(lack.symbols, 2)}" if lack.symbols else ""
     evidence = [
         message,
         f"{needer} needs {lack.version}{uses}; {provider.path} goes up to {newest}",

@@ -10,6 +10,7 @@ from buildmedic.binaries.extension import supplied_by_interpreter
 from buildmedic.binaries.loader import Library, LoadPlan
 from buildmedic.binaries.loader_paths import system_paths
 from buildmedic.binaries.versions import string_abi
+from buildmedic.diagnose.advisers.symbol_names import unicode_width
 from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.definitions import (
     Definition,
@@ -110,6 +111,8 @@ def undefined(
 ) -> Finding:
     real = os.path.realpath(file)
     needer = next((lib for lib in plan.libraries if os.path.realpath(lib.path) == real), plan.root)
+    if width := unicode_width(symbol):
+        return _other_unicode_width(case, load, width, message)
     if supplied_by_interpreter(symbol) and not _NUMPY.match(symbol):
         shown = f"{symbol} is part of Python's C API, but not of this version"
         return other_python(case, load, "another version of Python", [message, shown])
@@ -149,6 +152,19 @@ def other_python(case: Case, load: Load, built_for: str, evidence: list[str]) ->
                 f"If a fresh build fails too, upgrade {top}: it uses an API that Python has removed"
             ),
         ],
+        subject=load.module or base(load.path),
+    )
+
+
+def _other_unicode_width(case: Case, load: Load, width: str, message: str) -> Finding:
+    top = load.top or case.top_of(load.path)
+    return finding(
+        "built-for-other-python",
+        f"{base(load.path)} was built for a Python 2 with {width} Unicode, which this is not",
+        [message],
+        "Python 2 is built with narrow (cp27m) or wide (cp27mu) Unicode, and names its Unicode"
+        " functions after the width. An extension loads only in a build of the same width.",
+        [reinstall(case, top, f"Rebuild or reinstall {top} with this interpreter")],
         subject=load.module or base(load.path),
     )
 
@@ -277,7 +293,7 @@ def _torch(lack: _Lack) -> Finding | None:
     needed = owner.requirement_on("torch") if owner else ""
     twin = next(iter(_namesakes(lack)), None)
     kind = "another version of torch"
-    if torch and torch.cuda is None and "::cuda::" in lack.short:
+    if not twin and torch and torch.cuda is None and "::cuda::" in lack.short:
         kind = "a CUDA build of torch"
     again = f"Delete its build folder, and rebuild {lack.top} against {installed}"
     return lack.finding(

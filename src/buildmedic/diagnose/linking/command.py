@@ -46,11 +46,13 @@ def link(
     if bool(command) == (build_dir is not None) or (target and command):
         raise UsageError("give either a link command after --, or --build-dir DIR [TARGET]")
     if command:
-        return _examine(_parse(command, folder), env)
+        return _examine(_parse(command, folder), env, folder)
     targets = link_targets(os.path.join(cwd or "", build_dir or "."))
     if target or len(targets) == 1:
-        return _examine((target_named(targets, target) if target else targets[0]).command, env)
-    return _examine_build(targets, env)
+        return _examine(
+            (target_named(targets, target) if target else targets[0]).command, env, folder
+        )
+    return _examine_build(targets, env, folder)
 
 
 def _parse(command: str | Sequence[str], cwd: str) -> Command:
@@ -67,7 +69,7 @@ def _parse(command: str | Sequence[str], cwd: str) -> Command:
 
 
 @collector_paused()
-def _examine(command: Command, env: Mapping[str, str]) -> Report:
+def _examine(command: Command, env: Mapping[str, str], cwd: str) -> Report:
     line = read_command(command, env)
     resolution = resolve(line)
     implicit = [owner.implicit for owner in resolution.objects]
@@ -78,7 +80,7 @@ def _examine(command: Command, env: Mapping[str, str]) -> Report:
     reach = check_range(product)
     findings = [
         *refused_inputs(resolution),
-        *duplicate_findings(resolution, env),
+        *duplicate_findings(resolution, env, cwd),
         *position_dependent(product),
         *reach.findings,
     ]
@@ -185,14 +187,14 @@ def _details(product: Product, undefined: list[Undefined]) -> dict[str, Any]:
     }
 
 
-def _examine_build(targets: list[Target], env: Mapping[str, str]) -> Report:
+def _examine_build(targets: list[Target], env: Mapping[str, str], cwd: str) -> Report:
     """A failed link leaves no output, so those are the ones to look at first."""
     ready = [target for target in targets if target.ready]
     if not ready:
         raise InputError("nothing in this build is ready to link: compile it first")
     pending = [target for target in ready if not target.built]
     chosen = (pending or ready)[:_MOST_TARGETS]
-    reports = {target.output: _examine(target.command, env) for target in chosen}
+    reports = {target.output: _examine(target.command, env, cwd) for target in chosen}
     findings = [replace(f, attempt=name) for name, r in reports.items() for f in r.findings]
     findings.sort(key=lambda finding: finding.severity != "error")
     gaps = [f"{name}: {gap}" for name, report in reports.items() for gap in report.gaps]

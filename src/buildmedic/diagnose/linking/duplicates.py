@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +20,7 @@ from buildmedic.diagnose.binary_wording import (
     symbols_listed,
 )
 from buildmedic.diagnose.fixes import make_fix
-from buildmedic.host.submodules import read_submodules
+from buildmedic.host.submodules import Submodule, read_submodules, update_commands
 from buildmedic.model import Finding, Fix, Step
 
 _MIXING = (
@@ -30,7 +31,10 @@ _MIXING = (
 _LEAST_FOR_LOOSE_COPIES = 3
 
 
-def duplicate_findings(resolution: Resolution, env: Mapping[str, str]) -> Iterator[Finding]:
+def duplicate_findings(
+    resolution: Resolution, env: Mapping[str, str], cwd: str
+) -> Iterator[Finding]:
+    """Commands in the fixes are for running in `cwd`."""
     if "allow-multiple-definition" in resolution.line.switches:
         return
     groups: dict[frozenset[str], list[Duplicate]] = {}
@@ -42,6 +46,10 @@ def duplicate_findings(resolution: Resolution, env: Mapping[str, str]) -> Iterat
             yield _listed_twice(group)
             continue
         finding = (_two_copies if _is_library(resolution, group) else _plain)(group, moved)
+        if moved:
+            fixes = list(finding.fixes)
+            fixes.insert(0 if _touches(moved, group) else len(fixes), _pin(moved, cwd))
+            finding = replace(finding, fixes=tuple(fixes))
         # Other linkers pull members in another order, which differs between their releases too.
         pulled = all(duplicate.first.pull or duplicate.second.pull for duplicate in group)
         sure = resolution.line.linker == "bfd" or not pulled
@@ -84,7 +92,7 @@ def _is_library(resolution: Resolution, group: list[Duplicate]) -> bool:
     return len(set(shared)) > 1
 
 
-def _two_copies(group: list[Duplicate], moved: list[str]) -> Finding:
+def _two_copies(group: list[Duplicate], moved: list[Submodule]) -> Finding:
     pivot = group[0].second.library or group[0].first.library
     pairs = [
         (d.first, d.second) if pivot is None or _is_in(d.second, pivot) else (d.second, d.first)
@@ -116,7 +124,6 @@ def _two_copies(group: list[Duplicate], moved: list[str]) -> Finding:
         fixes.append(
             f"Drop {theirs}, and with it what needs {symbol}, or use a version that does not"
         )
-    fixes.insert(0 if _touches(moved, group) else len(fixes), _pin(moved))
     return exact_finding(
         "duplicate-library",
         f"Two copies of one library are linked: {theirs} and {ours}"
@@ -129,7 +136,7 @@ def _two_copies(group: list[Duplicate], moved: list[str]) -> Finding:
     )
 
 
-def _plain(group: list[Duplicate], moved: list[str]) -> Finding:
+def _plain(group: list[Duplicate], moved: list[Submodule]) -> Finding:
     owners: dict[str, list[LinkObject]] = {}
     for duplicate in group:
         owners.setdefault(duplicate.symbol.name, [duplicate.first]).append(duplicate.second)
@@ -166,7 +173,7 @@ def _plain(group: list[Duplicate], moved: list[str]) -> Finding:
         subject=names[0],
         evidence=evidence,
         why=why,
-        fixes=[*fixes, _pin(moved)],
+        fixes=fixes,
         count=len(names),
     )
 
@@ -222,7 +229,7 @@ def _pull_text(member: LinkObject, pull: Pull) -> str:
     return f"{member.name} is pulled in because {user} needs {symbol_text(pull.symbol)}"
 
 
-def _moved_submodules(resolution: Resolution, env: Mapping[str, str]) -> list[str]:
+def _moved_submodules(resolution: Resolution, env: Mapping[str, str]) -> list[Submodule]:
     """Those of the checkout that holds the build, or that a CMake build elsewhere was made from."""
     folder = Path(resolution.line.cwd)
     trees = [folder]
@@ -230,23 +237,28 @@ def _moved_submodules(resolution: Resolution, env: Mapping[str, str]) -> list[st
         source = re.search(rb"(?m)^CMAKE_HOME_DIRECTORY:INTERNAL=(.+?)\r?$", cache.read_bytes())
         trees += [Path(os.fsdecode(source[1]))] if source else []
     submodules = (submodule for tree in trees for submodule in read_submodules(tree, env))
-    return list(dict.fromkeys(s.name for s in submodules if s.state == "moved"))
+    return list(dict.fromkeys(s for s in submodules if s.state == "moved"))
 
 
-def _touches(moved: list[str], group: list[Duplicate]) -> bool:
+def _touches(moved: list[Submodule], group: list[Duplicate]) -> bool:
     """Whether one of these submodules gives its name to a copy, or to what pulls a copy in."""
     owners = {owner for duplicate in group for owner in (duplicate.first, duplicate.second)}
     users = (pull.referrer for _, pull in filter(None, map(_entry_of, owners)) if pull.referrer)
     names = " ".join(part.name for part in (*owners, *users)).lower()
-    return any(os.path.basename(name).lower() in names for name in moved)
+    return any(submodule.folder.name.lower() in names for submodule in moved)
 
 
-def _submodule_evidence(moved: list[str]) -> list[str]:
+def _submodule_evidence(moved: list[Submodule]) -> list[str]:
     if not moved:
         return []
-    return [f"submodules that are not at the commit this checkout pins: {listed(moved, 6)}"]
+    names = listed((submodule.name for submodule in moved), 6)
+    return [f"submodules that are not at the commit this checkout pins: {names}"]
 
 
-def _pin(moved: list[str]) -> Fix | None:
-    summary = f"Put {listed(moved)} back on the pinned commit, then rebuild from clean"
-    return make_fix(summary, [Step("init-submodules"), Step("rebuild")]) if moved else None
+def _pin(moved: list[Submodule], cwd: str) -> Fix:
+    names = listed(submodule.name for submodule in moved)
+    return make_fix(
+        f"Put {names} back on the pinned commit, then rebuild from clean",
+        [Step("init-submodules"), Step("rebuild")],
+        command=" && ".join(map(shlex.join, update_commands(moved, Path(cwd)))),
+    )

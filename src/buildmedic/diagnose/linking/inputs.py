@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -104,13 +105,15 @@ def _foreign(resolution: Resolution, refusals: list[Refusal]) -> Finding:
     target, kinds = resolution.architecture, listed(refusal.detail for refusal in refusals)
     owners = [re.sub(r"\([^()]*\)$", "", refusal.name) for refusal in refusals]
     own = [owner for owner in resolution.objects if not owner.implicit]
-    rebuild = f"Rebuild {listed(owners)} for {target} from a clean folder, or link a {target} copy"
-    switch = (
-        f"Every object is for {kinds}: link with a {kinds} toolchain, not {resolution.line.driver}"
-    )
+    # An archive stands for its members only if they are many, and no other member was usable.
+    mixed = {owner.library.name for owner in own if owner.library}
+    whole = {name for name, count in Counter(owners).items() if count > 3} - mixed
+    names = [o if o in whole else refusal.name for o, refusal in zip(owners, refusals, strict=True)]
+    rebuild = f"Rebuild {listed(owners)} from a clean folder, or get a copy, for {target}"
+    switch = f"Every object is for {kinds}: link with its toolchain, not {resolution.line.driver}"
     return exact_finding(
         "wrong-architecture",
-        f"{listed(owners)} {'is' if len(set(owners)) == 1 else 'are'} for {kinds},"
+        f"{listed(names)} {'is' if len(set(names)) == 1 else 'are'} for {kinds},"
         f" but this link is for {target}",
         subject=owners[0],
         evidence=(f"{refusal.name} is for {refusal.detail}" for refusal in refusals),

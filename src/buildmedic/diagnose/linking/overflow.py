@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from buildmedic.binaries.architectures import EM_PPC64, EM_X86_64
+from buildmedic.binaries.architectures import EM_AARCH64, EM_PPC64, EM_X86_64
 from buildmedic.binaries.elf_relocations import relocation_name
 from buildmedic.binaries.extent import BinaryError, Extent
 from buildmedic.binaries.fatbin import FATBIN_SECTIONS, TargetTotal, Unit, read_containers, totals
@@ -133,6 +133,8 @@ def _finding(
     state = "is too large to link" if certain else "is near the limit of what can be linked"
     wrong = "-mcmodel=large, --no-relax or stripping: the C runtime's own objects keep their 32-bit"
     wrong += " references, and debug sections take no address space."
+    if _large_model(product, stretch):
+        wrong = "--no-relax or stripping: debug sections take no address space."
     return exact_finding(
         "relocation-overflow",
         f"{product.line.output} {state}: {size_text(bulk)} of {largest.name} lies"
@@ -191,8 +193,9 @@ def _remedies(
     data = crossed.get(".bss", 0) + crossed.get(".data", 0) + crossed.get(".rodata", 0)
     if data > stretch.length / 2:
         medium = architecture and architecture.machine == EM_X86_64
+        model = "-mcmodel=medium" if medium else _large_model(product, stretch)
         summary = "Allocate or load the large arrays at run time"
-        yield _Remedy(summary + ", or compile with -mcmodel=medium" * bool(medium), data, "up to ")
+        yield _Remedy(summary + f", or compile with {model}" * bool(model), data, "up to ")
     if line.linker != "lld" and (saves := gain(reach.tightest(linker="lld"))) > -stretch.headroom:
         yield _Remedy("Link with -fuse-ld=lld, which puts read-only data before the code", saves)
     yield from _split(stretch, owners)
@@ -201,6 +204,23 @@ def _remedies(
     )
     if line.unoptimised:
         yield _Remedy("Make a release build; -O0 is the last level given", code, "part of ")
+
+
+def _large_model(product: Product, stretch: Stretch) -> str:
+    """The options for 64-bit references, if the C runtime's 32-bit ones would still reach.
+
+    Its variables stand at the start of .bss, so only a bulk in .bss leaves them near its code.
+    A static libc's come last.
+    """
+    resolution = product.resolution
+    rest = sum(size for section, size in stretch.between if section.name != ".bss")
+    static_libc = any(o.library and o.library.name.endswith("libc.a") for o in resolution.objects)
+    if rest > NEAR * LIMIT or static_libc:
+        return ""
+    if resolution.architecture and resolution.architecture.machine == EM_AARCH64:
+        # On aarch64 the large model cannot be position-independent.
+        return "" if product.line.product == "shared" else "-mcmodel=large -fno-pic -no-pie"
+    return "-mcmodel=large"
 
 
 def _fewer_architectures(targets: list[TargetTotal]) -> Iterator[_Remedy]:

@@ -1,5 +1,6 @@
 """One build's lines, and each place where a reader or a rule found something."""
 
+import posixpath
 import re
 from dataclasses import dataclass, field
 from typing import Literal
@@ -31,6 +32,9 @@ _GENERIC_PROBLEMS = {
     "crash": "crash",
     "loose": "build-error",
 }
+_TEMPORARY_FOLDER = re.compile(
+    r"(?i)\.?te?mp|\.?tmp[._-]?\w{6,}|pip-[a-z-]+-\w{6,}|(?:.*[-_.])?(?=[a-f]*\d)[\da-f]{12,}"
+)
 
 
 @dataclass(eq=False, slots=True)
@@ -70,8 +74,11 @@ class Build:
         tests: TestOutput | None = None,
     ) -> None:
         self.lines: Lines = attempt.lines
-        self.label, self.source, self.catalog, self.given = attempt.label, source, catalog, given
-        self.facts = {**read_facts(self.lines), **given}
+        self.label, self.source, self.catalog = attempt.label, source, catalog
+        self.given = dict(given)
+        self.cwd = self.given.pop("cwd", "")
+        """Known only if the build ran on this machine."""
+        self.facts = {**read_facts(self.lines), **self.given}
         messages = read_messages(self.lines)
         rules = {found.line: found for found in match(catalog, self.lines, self.facts)}
         self.all_relays = [message for message in messages if message.kind == "relay"]
@@ -113,7 +120,7 @@ class Build:
         assert message.kind != "relay"
         values = {"message": message.text}
         if place := message.location:
-            values |= {"file": short_path(place.path), "line": str(place.line or "")}
+            values |= {"file": short_path(place.path, self.cwd), "line": str(place.line or "")}
         stopped = message.text.startswith(("KeyboardInterrupt", "build stopped: interrupted"))
         problem = self.catalog["interrupted" if stopped else _GENERIC_PROBLEMS[message.kind]]
         line, start, end, kind, tool, _, location, follows = message
@@ -155,9 +162,14 @@ def _without_wrappers(hits: list[Hit], blocks: list[Hit]) -> list[Hit]:
     return [hit for hit in hits if hit not in wrappers]
 
 
-def short_path(path: str) -> str:
-    """Without the temporary or installation folder that it happened to be in."""
+def short_path(path: str, cwd: str = "") -> str:
+    """Without the working, temporary or installation folder that it happened to be in."""
     if not re.match(r"[/\\]|[A-Za-z]:|\.\./", path):
         return path
     tail = re.split(r"[/\\](?:site|dist)-packages[/\\]", path)[-1]
-    return "/".join(re.split(r"[/\\]+", tail)[-3 if tail != path else -2 :])
+    if tail != path:
+        return "/".join(re.split(r"[/\\]+", tail)[-3:])
+    if cwd and path.startswith(f"{cwd}/"):
+        return posixpath.normpath(path.removeprefix(f"{cwd}/"))
+    *_, parent, name = "", *re.split(r"[/\\]+", path)
+    return name if not parent or _TEMPORARY_FOLDER.fullmatch(parent) else f"{parent}/{name}"

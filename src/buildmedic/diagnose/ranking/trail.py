@@ -61,14 +61,14 @@ def _encloses(tool: str, relay_line: int, hit: Hit) -> bool:
 
 def activity(build: Build, hit: Hit, command: str) -> str:
     if hit.kind == "link" and (output := re.search(r" (?:-o |/OUT:)(\S+)", command)):
-        return f"linking {short_path(output[1])}"
+        return f"linking {short_path(output[1], build.cwd)}"
     if hit.kind == "compile":
         compiled = re.search(rf" (?:-c |/T[pc])({_SOURCE})", command) or re.search(
             rf" ({_SOURCE})(?= |$)", command
         )
         path = compiled[1] if compiled else hit.location.path if hit.location else ""
         if compiled or re.fullmatch(_SOURCE, path):
-            return f"compiling {short_path(path)}"
+            return f"compiling {short_path(path, build.cwd)}"
     nouns = {"ci": "step", "ansible": "task", "docker": "step"}
     for step in reversed(build.steps):
         if step.holds(hit.line) and step.name and step.runner in nouns:

@@ -128,5 +128,5 @@ def because_of(suspect: Finding, cause: Finding) -> Finding:
         evidence=(*suspect.evidence[:2], *(e for e in cause.evidence[:1] if e.text not in shown)),
         why=f"{suspect.why} The error behind it: {cause.summary.rstrip('.')}.",
         fixes=tuple(dict.fromkeys(fixes))[:3],
-        values={**cause.values, **suspect.values, "cause": cause.problem},
+        values={**cause.values, **suspect.values, "cause": cause.problem, "behind": cause.summary},
     )

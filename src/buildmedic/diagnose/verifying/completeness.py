@@ -161,7 +161,7 @@ def _because(finding: Finding, cause: Finding | None, *, certain: bool = False) 
         why=cause.why if own_words else f"{finding.why} {link}: {cause.summary.rstrip('.')}.",
         fixes=(*(() if own_words else cause.fixes[:2]), *finding.fixes)[:MOST_FIXES],
         location=cause.location,
-        values={**cause.values, **finding.values, "cause": cause.problem},
+        values={**cause.values, **finding.values, "cause": cause.problem, "behind": cause.summary},
     )
 
 
