@@ -111,7 +111,7 @@ def test_deep_nesting_is_refused():
 
 @pytest.mark.parametrize("pack", [lzma.compress, lambda data: zipped({"a.log": data})])
 def test_a_bomb_is_refused(monkeypatch, pack):
-    monkeypatch.setattr(sources, "BOMB_SIZE", 1 << 20)
+    monkeypatch.setattr("buildmedic.model.bombs.BOMB_SIZE", 1 << 20)
     with pytest.raises(InputError, match="past the limit"):
         explain_bytes(pack(b"a" * (8 << 20)))
 

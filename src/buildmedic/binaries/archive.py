@@ -14,6 +14,7 @@ from buildmedic.binaries.formats import DESCRIPTIONS, format_of
 
 _MAGIC_BYTES = 8
 _HEADER_BYTES = 60
+_PATH_MAX = 4096
 _INDEX_WORDS = {"/": "I", "/SYM64/": "Q"}
 
 
@@ -110,7 +111,7 @@ class Archive:
             elif name.startswith("/"):
                 position, _, origin = name[1:].rstrip(" /").partition(":")
                 at = int(position)
-                name = os.fsdecode(long_names[at : long_names.index(b"\n", at)])
+                name = os.fsdecode(long_names[at : long_names.index(b"\n", at, at + _PATH_MAX)])
                 nested = int(origin) if origin else None
         except ValueError:
             raise self.extent.damaged("a member's name is not in its table of names") from None

@@ -29,6 +29,10 @@ _KINDS: dict[int, Kind] = {1: "object", 2: "executable", 3: "shared", 4: "core"}
 
 # The largest real tables (the string table of an unstripped libtorch) are a tenth of this.
 _TABLE_BYTES = 1 << 30
+# A larger table is sampled before it is read, as a sparse file holds any number of zeros for free.
+_UNSAMPLED_BYTES, _SAMPLES, _SAMPLE_BYTES = 16 << 20, 16, 4096
+# Names may share their bytes, but no linker makes them add up to this much more than their table.
+_NAME_GROWTH, _NAME_BYTES = 16, 64 << 20
 
 _MERGED = re.compile(
     r"(\.(?:text|rodata|data\.rel\.ro|data|bss|tdata|tbss|lbss|ldata|lrodata|gcc_except_table"
@@ -64,6 +68,7 @@ class StringTable:
         self.data = data
         self._end = data.rfind(0)
         self._error = partial(extent.damaged, f"a name lies outside {what}")
+        self._too_long = partial(extent.damaged, f"{what} are used far too many times over")
 
     def at(self, offset: int) -> str:
         if offset > self._end:
@@ -71,11 +76,19 @@ class StringTable:
         return self.data[offset : self.data.find(0, offset)].decode(errors="replace")
 
     def many(self, offsets: Sequence[int]) -> list[str]:
-        if not self.data.isascii() or max(offsets, default=0) > self._end:
-            return list(map(self.at, offsets))
-        text = self.data.decode("ascii")
+        plain = self.data.isascii() and max(offsets, default=0) <= self._end
+        text = self.data.decode("ascii") if plain else ""
         find = text.find
-        return [text[offset : find("\0", offset)] for offset in offsets]
+        names: list[str] = []
+        room = _NAME_BYTES + _NAME_GROWTH * len(self.data)
+        step = max(64, _NAME_BYTES // (len(self.data) + 1))
+        for start in range(0, len(offsets), step):
+            some = offsets[start : start + step]
+            batch = [text[at : find("\0", at)] for at in some] if plain else [*map(self.at, some)]
+            if step < len(offsets) and (room := room - sum(map(len, batch))) < 0:
+                raise self._too_long()
+            names += batch
+        return names
 
 
 class ElfFile:
@@ -125,6 +138,11 @@ class ElfFile:
     ) -> Iterator[tuple[Any, ...]]:
         if size % layout.size:
             raise self.extent.damaged(f"{what} ends in the middle of an entry")
+        if size > _UNSAMPLED_BYTES and layout.size >= 8:  # tables of bare numbers may be zeros
+            self.extent.require(offset, size, what)
+            places = range(offset, offset + size - _SAMPLE_BYTES, size // _SAMPLES)
+            if sum(any(self.extent.read(at, _SAMPLE_BYTES, what)) for at in places) < _SAMPLES / 2:
+                raise self.extent.damaged(f"{size:,} bytes of {what} are mostly zeros")
         return layout.iter_unpack(self.table(offset, size, what))
 
     def strings(self, offset: int, size: int, what: str) -> StringTable:

@@ -36,9 +36,8 @@ class Dynamic:
         self.elf = elf
         self.entries = tuple(self._read_entries())
         self._value = dict(self.entries)
-        self.needed = tuple(
-            self._strings.at(value) for tag, value in self.entries if tag == DT_NEEDED
-        )
+        needed = [value for tag, value in self.entries if tag == DT_NEEDED]
+        self.needed = tuple(self._strings.many(needed)) if needed else ()
         self.soname = self._text(DT_SONAME)
         self.rpath = self._folders(DT_RPATH)
         self.runpath = self._folders(DT_RUNPATH)

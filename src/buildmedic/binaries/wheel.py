@@ -1,7 +1,6 @@
 """A wheel: the tags that it claims, and the compiled files that it holds."""
 
 import email.parser
-import lzma
 import os
 import re
 import shutil
@@ -18,12 +17,12 @@ from packaging.utils import parse_wheel_filename
 
 from buildmedic.binaries.extent import BinaryError, Extent, StrPath
 from buildmedic.binaries.formats import Format, format_of_head
+from buildmedic.model.bombs import check_zip
 
 _METADATA_BYTES = 1 << 20
 _ZIP_ERRORS = (
     zipfile.BadZipFile,
     zlib.error,
-    lzma.LZMAError,
     EOFError,
     OSError,
     RuntimeError,  # encrypted, or an unknown compression
@@ -114,6 +113,7 @@ def unpacked_binaries(wheel: Wheel) -> Iterator[Path]:
 def _opened(path: str) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
+            check_zip(path, archive, os.path.getsize(path))
             yield archive
     except _ZIP_ERRORS as error:
         raise BinaryError(path, f"is truncated or damaged, or not a wheel: {error}") from None

@@ -7,8 +7,10 @@ from contextlib import contextmanager
 from typing import IO
 
 from buildmedic.model import BuildmedicError, InputError
+from buildmedic.model.bombs import check_zip, open_tar
 
-Member = tuple[str, int, IO[bytes]]
+Member = tuple[str, int, IO[bytes] | None]
+"""A name, a size, and the content unless it is a folder or a link."""
 
 
 @contextmanager
@@ -30,7 +32,9 @@ def zip_members(name: str, stream: IO[bytes]) -> Iterator[Member]:
     # A zip's index is at its end, so a pipe or an inner archive has to be stored first.
     with damage_reported(name), tempfile.SpooledTemporaryFile(8 << 20) as stored:
         shutil.copyfileobj(stream, stored)
+        packed = stored.tell()
         with zipfile.ZipFile(stored._file) as archive:
+            check_zip(name, archive, packed)
             for entry in sorted(archive.infolist(), key=lambda e: ("/" in e.filename, e.filename)):
                 if not entry.is_dir() and not entry.filename.startswith("__MACOSX/"):
                     with archive.open(entry) as member:
@@ -38,9 +42,6 @@ def zip_members(name: str, stream: IO[bytes]) -> Iterator[Member]:
 
 
 def tar_members(name: str, stream: IO[bytes]) -> Iterator[Member]:
-    import tarfile
-
-    with damage_reported(name), tarfile.open(fileobj=stream, mode="r|") as archive:
+    with damage_reported(name), open_tar(name, stream, seekable=False) as archive:
         for entry in archive:
-            if entry.isfile() and (member := archive.extractfile(entry)):
-                yield entry.name, entry.size, member
+            yield entry.name, entry.size, archive.extractfile(entry) if entry.isfile() else None

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from buildmedic.model import InputError
+from buildmedic.model.bombs import check_growth
 
 CHUNK = 256 << 10
 GIB = 1 << 30
 LARGEST_INPUT = 32 * GIB
 DEEPEST_NESTING = 4
 MOST_FILES = 10_000
-# Real logs shrink some 10 to 100 times. Past this size, one that grew more than this is a bomb.
-BOMB_SIZE, BOMB_RATIO = 2 * GIB, 500
 
 _LOG_SUFFIXES = {".log", ".txt", ".out", ".err", ".gz", ".bz2", ".xz", ".zip"}
 _RESULT_FILE = r"(?i).*(?:test|junit|result|report).*\.xml|.*(?:bep|event).*\.json|\.ninja_log"
@@ -87,7 +86,7 @@ class _Unpacker:
 
     def __init__(self, stream: IO[bytes], size: int | None, progress: Progress | None) -> None:
         self._stream, self._size, self._progress = stream, size, progress
-        self._packed = self._unpacked = self._members = 0
+        self._packed = self._unpacked = self._members = self._folders = 0
 
     def open(self, name: str, named: bool) -> Iterator[Source]:
         return self._layer(name, self._read(name), named, 0)
@@ -127,10 +126,14 @@ class _Unpacker:
 
         members = archives.zip_members if is_zip else archives.tar_members
         for member, size, stream in members(name, packed):
-            self._members += 1
-            if self._members > MOST_FILES:
+            self._members += stream is not None
+            self._folders += stream is None
+            if max(self._members, self._folders // 4) > MOST_FILES:
                 raise InputError(f"{name}: holds more than the limit of {MOST_FILES:,} files")
-            self._check(name, self._unpacked + size)
+            if stream is None:
+                continue
+            if self._size:  # of a pipe, the packed size is not known yet
+                self._check(name, self._size, self._unpacked + size)
             inner = f"{name}:{member}"
             yield from self._layer(inner, self._unpack(inner, stream), False, depth + 1)
 
@@ -140,17 +143,13 @@ class _Unpacker:
         with damage_reported(name):
             while chunk := stream.read(CHUNK):
                 self._unpacked += len(chunk)
-                self._check(name, self._unpacked)
+                self._check(name, self._packed, self._unpacked)
                 yield chunk
 
-    def _check(self, name: str, unpacked: int) -> None:
+    def _check(self, name: str, packed: int, unpacked: int) -> None:
         if unpacked > LARGEST_INPUT:
             raise _too_large(name)
-        if unpacked > max(BOMB_SIZE, BOMB_RATIO * self._packed):
-            raise InputError(
-                f"{name}: unpacks to over {BOMB_SIZE // GIB} GiB and {BOMB_RATIO} times its size, "
-                "which is past the limit; if it is a real log, unpack it into a pipe"
-            )
+        check_growth(name, packed, unpacked)
 
 
 def _after(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:

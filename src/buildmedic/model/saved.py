@@ -9,6 +9,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
+from itertools import islice
 from os import PathLike
 from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -23,6 +24,7 @@ _Reader = Callable[[Any], Any]
 
 _HEAD_BYTES = 4096
 _MOST_BYTES = 512 * 2**20
+_DEEPEST = 100
 _LARGEST_NUMBER = 2**63 - 1
 _NOT_OURS = "not a buildmedic report (save one with --json)"
 
@@ -34,8 +36,10 @@ def load_report(path: str | PathLike[str]) -> Report:
             data = file.read(_HEAD_BYTES)
             # A log given by mistake may be gigabytes long.
             if not decode_document(data).lstrip().startswith("{"):
-                raise InputError(f"{path}: {_NOT_OURS if data else 'the file is empty'}")
-            data += file.read(_MOST_BYTES)
+                reason = f"{_NOT_OURS}: it does not start with '{{'"
+                raise InputError(f"{path}: {reason if data else 'the file is empty'}")
+            # One read of the limit would reserve all of it.
+            data += b"".join(islice(iter(lambda: file.read(2**20), b""), _MOST_BYTES >> 20))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(data) > _MOST_BYTES:
@@ -67,19 +71,28 @@ def report_from_json(document: object, name: str = "the report") -> Report:
         raise InputError(f"{name}: {_NOT_OURS}")
     schema = document.get("schema")
     if type(schema) is not int or schema < 1:
-        raise InputError(f"{name}: {_NOT_OURS}")
+        raise InputError(f"{name}: {_NOT_OURS}: its 'schema' is not a whole number from 1 up")
     if schema > SCHEMA:
         raise InputError(
             f"{name}: written by a newer buildmedic (schema {schema}; this one reads {SCHEMA}): "
             "upgrade buildmedic to read it"
         )
+    if _is_too_deep(document):
+        raise InputError(f"{name}: damaged report: nested too deeply")
     try:
         report: Report = _reader(Report)({"command": "", **document})
     except _Mismatch as error:
         raise InputError(f"{name}: damaged report: {error.where[1:]} {error}") from None
-    except RecursionError:
-        raise InputError(f"{name}: damaged report: nested too deeply") from None
     return report
+
+
+def _is_too_deep(document: dict[str, Any]) -> bool:
+    """Scrubbing and drawing recurse too, and need more of the stack than parsing did."""
+    level: list[Any] = [document]
+    for _ in range(_DEEPEST):
+        inner = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [one for values in inner for one in values if isinstance(one, dict | list)]
+    return bool(level)
 
 
 class _Mismatch(Exception):

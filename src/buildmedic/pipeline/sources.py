@@ -15,11 +15,14 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from packaging.requirements import InvalidRequirement, Requirement
 
 from buildmedic.model import InputError
+from buildmedic.model.bombs import check_growth, check_zip, open_tar
 from buildmedic.pipeline.executor import Executor
 from buildmedic.pipeline.installer import Installer
 from buildmedic.pipeline.workspace import emptied, file_digest, remove
 
 _ARCHIVE = re.compile(r"\.(?:tar\.(?:gz|bz2|xz)|tgz|tar|zip)$")
+# RuntimeError is for an encrypted zip, and for tar headers that chain without end.
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, KeyError, RuntimeError)
 _GIT_URL = re.compile(r"(?:git\+)?(?:https?|ssh|git|file)://.+|\w[\w.-]*@\w[\w.-]*:.+")
 
 
@@ -78,8 +81,9 @@ def _local(path: Path, text: str) -> Source:
 
 def _is_tar(path: Path) -> bool:
     try:
-        return tarfile.is_tarfile(path)
-    except (EOFError, zlib.error):
+        with path.open("rb") as stream, open_tar(path, stream, seekable=True):
+            return True
+    except _DAMAGE:
         return False
 
 
@@ -157,7 +161,7 @@ def _unpacked(archive: Path, folder: Path) -> Path:
         emptied(folder)
         try:
             (_unzip if zipfile.is_zipfile(archive) else _untar)(archive, folder)
-        except (tarfile.TarError, zipfile.BadZipFile, EOFError, zlib.error, KeyError) as error:
+        except _DAMAGE as error:
             raise InputError(f"{archive} is truncated or damaged: {error}") from None
         stamp.write_text(digest)
     tops = [top for top in folder.iterdir() if not top.name.startswith(("._", "__MACOSX"))]
@@ -174,8 +178,11 @@ def _place(name: str, folder: Path, archive: Path) -> Path:
 
 def _untar(archive: Path, folder: Path) -> None:
     """By hand, as the standard library's safe extraction is absent from early 3.10 and 3.11."""
-    with tarfile.open(archive) as tar:
+    packed, unpacked = archive.stat().st_size, 0
+    with archive.open("rb") as stream, open_tar(archive, stream, seekable=True) as tar:
         for member in tar:
+            check_growth(archive, packed, unpacked + member.size)
+            unpacked += tarfile.BLOCKSIZE
             path = _place(member.name, folder, archive)
             if member.isdir():
                 path.mkdir(exist_ok=True)
@@ -185,12 +192,14 @@ def _untar(archive: Path, folder: Path) -> None:
             elif content := tar.extractfile(member):
                 with path.open("wb") as file:
                     shutil.copyfileobj(content, file)
+                    unpacked += file.tell()
                 path.chmod(0o755 if member.mode & 0o100 else 0o644)
                 os.utime(path, (member.mtime, member.mtime))
 
 
 def _unzip(archive: Path, folder: Path) -> None:
     with zipfile.ZipFile(archive) as zipped:
+        check_zip(archive, zipped, archive.stat().st_size)
         for member in zipped.infolist():
             path = _place(member.filename, folder, archive)
             zipped.extract(member, folder)

@@ -40,6 +40,7 @@ _NVCC_LONG = {
     "ptxas-options": "Xptxas",
     "nvlink-options": "Xnvlink",
 }
+_DEEPEST_OPTIONS_FILE = 10
 _SANITIZERS = {"address": "asan", "thread": "tsan", "undefined": "ubsan", "leak": "lsan"}
 # Options for which clang adds a library from a place that only it knows.
 _HIDDEN_RUNTIMES = re.compile(
@@ -272,7 +273,9 @@ def _nvcc_options(arguments: Sequence[str], cwd: str, depth: int = 0) -> list[tu
             value = value if equals else next(words, "")
         elif word[:2] in ("-l", "-L") and word not in ("-lineinfo", "-link", "-lto"):
             name, value = word[:2], word[2:]
-        if name == "-optf" and depth < 10:
+        if name == "-optf":
+            if depth >= _DEEPEST_OPTIONS_FILE:
+                raise UsageError(f"{value}: options files name each other without end")
             listed = expand_response_files([f"@{file}" for file in value.split(",")], cwd)
             options += _nvcc_options(listed, cwd, depth + 1)
         else:

@@ -28,6 +28,7 @@ _LOOK_ATTACHED = re.compile(
     r"e(?:nd-|xport-|h-frame|mit-|nable-|rror-|xecute-)|u(?:nique|se-|ndefined-)|lto-|ld-gen"
     r"|m(?:erge-|ap-|ax-)|o(?:magic|pt-)"
 )
+_DEEPEST_GROUP = 50
 _STATIC = frozenset({"Bstatic", "static", "dn", "non_shared"})
 _DYNAMIC = frozenset({"Bdynamic", "dy", "call_shared"})
 _FIXED_ADDRESSES = re.compile(r"section-start|T(?:bss|data|text|\w+-segment)")
@@ -146,6 +147,8 @@ class LineReader:
             case "pop-state":
                 self._state = self._saved.pop() if self._saved else state
             case "start-group" | "(" | "start-lib":
+                if len(self._groups) > _DEEPEST_GROUP:
+                    raise UsageError(f"groups are nested over {_DEEPEST_GROUP} deep on this line")
                 self._add(group := Group(as_archive=name == "start-lib"))
                 self._groups.append(group)
             case "end-group" | ")" | "end-lib":

@@ -17,6 +17,7 @@ from buildmedic.model import InputError
 _ESCAPE = re.compile(r"\$(?:([$ :])|\{([\w.-]+)\}|([\w-]+))")
 _PATH = re.compile(r"(?:\$.|[^\s:|$])+|:|\|[|@]?")
 _DEEPEST = 32
+_LONGEST_VALUE = 32 << 20
 
 
 @dataclass(slots=True)
@@ -34,7 +35,9 @@ class Edge:
             return shlex.join(self.outputs if name == "out" else self.inputs)
         if name in self.bindings:
             return self.bindings[name]
-        if name in self.rule and depth < _DEEPEST:
+        if name in self.rule:
+            if depth > _DEEPEST:
+                raise InputError(f"build.ninja: the variable {name} refers to itself")
             return _evaluate(self.rule[name], lambda inner: self.variable(inner, depth + 1))
         return self.scope.get(name, "")
 
@@ -51,7 +54,7 @@ def _read(
     including: tuple[str, ...],
 ) -> Iterator[Edge]:
     path = os.path.join(folder, name)
-    if name in including:
+    if name in including or len(including) > _DEEPEST:
         raise InputError(f"{path}: includes itself")
     text = read_text(path, path).replace("\r\n", "\n")
     text = re.sub(
@@ -115,4 +118,15 @@ def _lists(tokens: list[str], now: Callable[[str], str]) -> dict[str, list[str]]
 
 
 def _evaluate(text: str, lookup: Callable[[str], str]) -> str:
-    return _ESCAPE.sub(lambda m: m[1] or lookup(m[2] or m[3]), text) if "$" in text else text
+    if "$" not in text:
+        return text
+    room = _LONGEST_VALUE
+
+    def value_of(escape: re.Match[str]) -> str:
+        nonlocal room
+        value = escape[1] or lookup(escape[2] or escape[3])
+        if (room := room - len(value)) < 0:
+            raise InputError("build.ninja: its variables grow without end")
+        return value
+
+    return _ESCAPE.sub(value_of, text)

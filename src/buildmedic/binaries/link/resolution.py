@@ -40,8 +40,10 @@ from buildmedic.binaries.link.scripts import read_script
 from buildmedic.binaries.link.search import find_library, find_script_input
 from buildmedic.binaries.link.symbols import State, SymbolTable
 from buildmedic.binaries.link.words import read_text
+from buildmedic.model import InputError
 
 _DEEPEST_SCRIPT = 16
+_MOST_INNER_SCRIPTS = 10_000
 
 Reason = Literal["no-library", "no-file", "damaged", "foreign", "no-index", "not-static"]
 
@@ -107,6 +109,7 @@ class _Walk:
         self._offers: dict[str, tuple[StaticLibrary, int]] = {}
         self._settled = 0
         self._scripts: list[str] = []
+        self._inner_scripts = 0
         self._position = 0
 
     def visit(self, item: Operand | Group) -> None:
@@ -193,6 +196,9 @@ class _Walk:
             raise BinaryError(extent.name, "is text, and neither an object nor a linker script")
         if extent.name in self._scripts or len(self._scripts) > _DEEPEST_SCRIPT:
             raise BinaryError(extent.name, "is a linker script that includes itself")
+        self._inner_scripts += bool(self._scripts)
+        if self._inner_scripts > _MOST_INNER_SCRIPTS:
+            raise InputError(f"{self._scripts[0]}: linker scripts name each other without end")
         # Given with -T, anything but an INSERT script replaces the linker's own.
         if (
             not script

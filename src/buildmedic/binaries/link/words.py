@@ -28,6 +28,7 @@ _SEPARATORS = frozenset({"&&", "||", ";", "|"})
 _REDIRECTION = re.compile(r"[12&]?>>?(.*)")
 _WORD = re.compile(r"""(?:[^\s'"\\]|\\.|'[^']*'|"(?:[^"\\]|\\.)*")+|\S+""", re.DOTALL)
 _TEXT_BYTES = 64 << 20
+_REPEATED_BYTES = 1 << 20
 _MOST_RESPONSE_FILES = 2000  # libiberty's own limit, which is what stops a file that names itself
 
 
@@ -98,17 +99,20 @@ def expand_response_files(
     words: Sequence[str], cwd: str, unwritten: dict[str, str] | None = None
 ) -> list[str]:
     """`unwritten` has the files that a build tool writes only while the command runs."""
-    expanded, pending, opened = [], list(reversed(words)), 0
+    expanded, pending, opened, repeated = [], list(reversed(words)), 0, 0
+    seen: set[str] = set()
     while pending:
         word = pending.pop()
         if not word.startswith("@") or word == "@":
             expanded.append(word)
             continue
         name, opened = word[1:], opened + 1
-        if opened > _MOST_RESPONSE_FILES:
+        if opened > _MOST_RESPONSE_FILES or repeated > _REPEATED_BYTES:
             raise InputError(f"{name}: response files name each other without end")
         text = (unwritten or {}).get(name)
         text = read_text(os.path.join(cwd, name), name) if text is None else text
+        repeated += len(text) * (text in seen and "@" in text)
+        seen.add(text)
         pending += reversed(split_words(text))
     return expanded
 

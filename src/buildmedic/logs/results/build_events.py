@@ -22,7 +22,7 @@ from buildmedic.logs.sources import Source
 from buildmedic.logs.unwrap import unwrap
 from buildmedic.model import InputError, TestResult, TestStatus
 
-_WANTED = rb'\s*\{\s*"id"\s*:\s*\{\s*"(?:started|progress|testResult|testSummary|buildFinished)"'
+_WANTED = rb'"id"\s*:\s*\{\s*"(?:started|progress|testResult|testSummary|buildFinished)"'
 _RAN = ("PASSED", "FLAKY", "FAILED", "TIMEOUT", "REMOTE_FAILURE")
 _LONGEST_EVENT = 16 << 20
 _MOST_TEXT, _LAST_EVENTS = 1 << 20, 20
@@ -83,14 +83,15 @@ class _Events:
 
 
 def read_build_events(source: Source) -> Log:
-    events, damaged = _Events(), []
+    events, damaged, any_read = _Events(), [], False
     for number, row in enumerate(_rows(source), 1):
-        if re.match(_WANTED, row):
+        if re.search(_WANTED, row):
             try:
                 events.add(json.loads(row.decode(errors="replace")), number)
+                any_read = True
             except _NOT_AN_EVENT:
                 damaged.append(number)
-    if damaged[:1] == [1] and not (events.attempts or events.errors or events.last_text):
+    if not any_read:
         raise InputError(f"{source.name}: is not one whole JSON event a line, as Bazel writes it")
     # When only tests failed, the console's text would tell of the same failures again.
     only_tests = events.exit_status in (0, _TESTS_FAILED) and bool(events.attempts)

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 BAZEL_HEADER = b"exec ${PAGER:-/usr/bin/less}"
 _SNIFFED = 4096
 _JUNIT = rb"(?s)(?:<\?[^>]*>\s*|<!--(?:(?!-->).)*-->\s*)*<(?:!DOCTYPE\s+)?testsuites?[\s>/\[]"
-_BUILD_EVENTS = rb'\{\s*"id"\s*:\s*\{\s*"(?:started|progress|testResult|testSummary)"\s*:'
+# Also under a comment or a fence, in an array, or with sorted keys, which puts "children" first.
+_BUILD_EVENTS = (
+    rb'(?:(?:#|//|```)[^\n]*\n\s*)?(?:\[\s*)?\{\s*(?:"id"\s*:|"children"\s*:\s*\[)'
+    rb'\s*\{\s*"(?:started|progress|testResult|testSummary)"\s*:'
+)
 _IN_TESTLOGS = r"[/\\:](?:test|attempt_\d+)\.(?:log|xml)$"
 
 
@@ -46,7 +50,7 @@ class ResultFiles:
             from buildmedic.logs.results.junit import read_suites
 
             self._junit[source.name] = read_suites(source)
-        elif head.startswith(b"{") and re.match(_BUILD_EVENTS, head):
+        elif b'{"' in head.translate(None, b" \t\r\n") and re.match(_BUILD_EVENTS, head):
             from buildmedic.logs.results.build_events import read_build_events
 
             self._logs.append(read_build_events(source))
