@@ -5,10 +5,9 @@ first use, so that explaining a log does not pay for the readers of binaries.
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING
 
-from buildmedic.model import BuildmedicError, Evidence, Finding, Fix, InputError, Report, UsageError
-
+# Nothing slow is imported here, not even `typing`: Ctrl-C cannot be caught until this has run.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from buildmedic.diagnose.doctor import doctor as doctor
     from buildmedic.diagnose.explain import explain as explain
@@ -19,6 +18,15 @@ if TYPE_CHECKING:
     from buildmedic.history.adding import history_add as history_add
     from buildmedic.history.recording import history_record as history_record
     from buildmedic.history.showing import history_show as history_show
+    from buildmedic.model import (
+        BuildmedicError,
+        Evidence,
+        Finding,
+        Fix,
+        InputError,
+        Report,
+        UsageError,
+    )
     from buildmedic.model.saved import load_report as load_report
     from buildmedic.pipeline.command import build as build
     from buildmedic.repair.running import run as run
@@ -53,6 +61,6 @@ __all__ += list(_COMMANDS)
 
 
 def __getattr__(name: str) -> object:
-    if name in _COMMANDS:
-        return getattr(import_module(_COMMANDS[name]), name)
+    if name in __all__:
+        return getattr(import_module(_COMMANDS.get(name, "buildmedic.model")), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

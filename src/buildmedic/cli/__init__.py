@@ -1,5 +1,6 @@
 """Arguments and exit statuses: a module a command, and no logic."""
 
+import contextlib
 import os
 import sys
 from importlib import import_module
@@ -54,10 +55,12 @@ def group() -> None:
 
 
 def main() -> NoReturn:
+    _replace_closed_streams()
     try:
         status = group.main(prog_name="buildmedic", standalone_mode=False)
     except click.ClickException as error:
-        error.show()
+        with contextlib.suppress(OSError):
+            error.show()
         status = WRONG_USAGE
     except (click.Abort, KeyboardInterrupt):
         status = INTERRUPTED
@@ -66,14 +69,37 @@ def main() -> NoReturn:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         status = _refuse(f"{place}{error.strerror or error}", WRONG_USAGE)
+    except MemoryError:
+        status = _refuse("ran out of memory", WRONG_USAGE)
     except Exception as error:
+        # Before 3.12, Ctrl-C while a class is being defined arrives wrapped in a RuntimeError.
+        if isinstance(error.__cause__, KeyboardInterrupt):
+            sys.exit(INTERRUPTED)
         if os.environ.get("BUILDMEDIC_DEBUG"):
             raise
         hint = "this is our bug; BUILDMEDIC_DEBUG=1 shows the traceback to report"
         status = _refuse(f"{type(error).__name__}: {error} ({hint})", OUR_BUG)
+    _drop_unwritable_output()
     sys.exit(status or 0)
 
 
+def _replace_closed_streams() -> None:
+    """Under `>&-`, as some daemons start their jobs, Python sets the stream to None."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes again on exit, and would then print an error and change the exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
 def _refuse(message: str, status: int) -> int:
-    click.echo(f"buildmedic: {' '.join(scrub(message).split())[:1000]}", err=True)
+    with contextlib.suppress(OSError):
+        click.echo(f"buildmedic: {' '.join(scrub(message).split())[:1000]}", err=True)
     return status

@@ -1,5 +1,6 @@
 """`buildmedic build`."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -93,7 +94,8 @@ def command(
 
     def notify(line: str) -> None:
         bar.show(None)
-        click.echo(f"buildmedic: {scrub(line)[:1000]}", err=True)
+        with contextlib.suppress(OSError):  # losing the progress lines must not stop the build
+            click.echo(f"buildmedic: {scrub(line)[:1000]}", err=True)
 
     def ask(question: str) -> bool:
         return click.confirm(f"buildmedic: {scrub(question)}", err=True)

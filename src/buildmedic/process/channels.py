@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from importlib.util import find_spec
 from typing import BinaryIO
 
 _CHUNK = 1 << 16
@@ -43,7 +44,7 @@ class Channel:
     def __init__(self, destination: BinaryIO | None, record: Callable[[bytes], None]) -> None:
         self._destination = destination
         self._record = record
-        self._terminal = sys.platform != "win32" and is_terminal(destination)
+        self._terminal = is_terminal(destination) and all(map(find_spec, ("termios", "fcntl")))
         self._ours, self.child_end = self._open()
         self.name = self._name()
         self.last_byte = b"\n"

@@ -15,6 +15,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import BinaryIO, Literal
 
@@ -129,7 +130,7 @@ class _Supervisor:
 
     def _reap(self) -> None:
         try:
-            if sys.platform == "win32":
+            if sys.platform == "win32" or not find_spec("resource"):
                 self.code = self.child.wait()
                 return
             import resource
