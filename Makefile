@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-full lint reference bench
+.PHONY: demo test test-full lint reference bench fuzz
 
 # Exit status 1 means that a problem was found, which is what the demo is for.
 demo: .venv/.installed
@@ -29,6 +29,13 @@ bench: .venv/.developing
 	  case $$script in */make_big_log.py) continue;; esac; \
 	  echo "== $$script"; $(BIN)/python "$$script" || exit 1; \
 	done
+
+FUZZ_SECONDS ?= 600
+fuzz: .venv/.developing
+	$(BIN)/python -m pip install -q atheris
+	@status=0; for parser in log elf archive fatbin link_line; do \
+	  $(BIN)/python fuzz/run.py $$parser --seconds $(FUZZ_SECONDS) || status=1; \
+	done; exit $$status
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

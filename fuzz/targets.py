@@ -1,0 +1,84 @@
+"""What each fuzzer does with one input. Only a `BuildmedicError` may come out of it.
+
+These need no atheris, so a find can be replayed anywhere. Each works in a folder of its own, and
+with an empty PATH, so that no link pays for reading the C library.
+"""
+
+import io
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import buildmedic
+from buildmedic import BuildmedicError, Report
+from buildmedic.render import Style, render
+
+NO_TOOLCHAIN = {"PATH": ""}
+
+
+def log(data: bytes, folder: Path) -> None:
+    _draw(buildmedic.explain(io.BytesIO(data)))
+
+
+def elf(data: bytes, folder: Path) -> None:
+    _inspect_and_link(data, folder, "input.o")
+
+
+def archive(data: bytes, folder: Path) -> None:
+    """Static archives and wheels, and the zip, tar and compressed files that hold logs."""
+    if data.startswith(b"!<"):
+        _inspect_and_link(data, folder, "input.a")
+        return
+    if data.startswith(b"PK"):
+        wheel = folder / "demo-1.0-cp311-cp311-linux_x86_64.whl"
+        wheel.write_bytes(data)
+        with suppress(BuildmedicError):
+            _draw(buildmedic.inspect(wheel, env={}))
+    from buildmedic.logs.sources import sources
+
+    for source in sources(io.BytesIO(data)):
+        for _ in source.chunks:
+            pass
+
+
+def fatbin(data: bytes, folder: Path) -> None:
+    """A bare fatbin, or an ELF file that holds some."""
+    from buildmedic.binaries import fatbin
+    from buildmedic.binaries.extent import Extent
+
+    if data.startswith(b"\x7fELF"):
+        (folder / "input.o").write_bytes(data)
+        _draw(buildmedic.inspect(folder / "input.o", gpu="sm_90", env={}))
+        return
+    units = list(fatbin.read_containers(Extent.of_bytes(data, "input")))
+    assert sum(total.size for total in fatbin.totals(units)) <= len(data)
+    fatbin.units_without_code_for(units, 90)
+
+
+def link_line(data: bytes, folder: Path) -> None:
+    """A command; then, after a form feed, the text of the script or response file `second`."""
+    # With no slash but in comments, a line can name nothing outside the folder.
+    data = data.replace(b"/*", b"\x01").replace(b"*/", b"\x02").replace(b"/", b"_")
+    data = data.replace(b"\x01", b" /*").replace(b"\x02", b"*/ ").replace(b"..", b"__")
+    command, _, second = data.partition(b"\f")
+    (folder / "second").write_bytes(second)
+    if command.strip():
+        _draw(buildmedic.link(os.fsdecode(command), cwd=folder, env=NO_TOOLCHAIN))
+    else:
+        (folder / "build.ninja").write_bytes(second)
+        _draw(buildmedic.link(build_dir=folder, env=NO_TOOLCHAIN))
+
+
+def _inspect_and_link(data: bytes, folder: Path, name: str) -> None:
+    (folder / name).write_bytes(data)
+    with suppress(BuildmedicError):
+        _draw(buildmedic.inspect(folder / name, env={}))
+    _draw(buildmedic.link(["ld.lld", "-shared", "main.o", name], cwd=folder, env=NO_TOOLCHAIN))
+
+
+def _draw(report: Report) -> None:
+    for format in ("text", "json"):
+        render(report, format, Style()).encode()
+
+
+TARGETS = {target.__name__: target for target in (log, elf, archive, fatbin, link_line)}
