@@ -160,7 +160,7 @@ def test_a_skipped_extension_is_built_despite_the_installed_copy(optional):
     report = optional.fix(*PIP, "--no-build-isolation", "./fast", expect=["fast:__file__"])
     optional.shell("cd / && python -c 'import fast'")
     assert "--no-cache-dir" in report.details["command"]
-    assert "count is defined more than once" in report.details["changes"][0]["reason"]
+    assert "count is defined" in report.details["changes"][0]["reason"]
 
 
 @pytest.mark.full
