@@ -9,6 +9,14 @@ from buildmedic.process import capture
 
 # The runtime's demangler recurses, and a short hostile name can expand enormously.
 _MANGLED = re.compile(r"_Z[\w.$]{1,2000}", re.ASCII)
+_STRING_IN_FULL = re.compile(
+    r"basic_string<char, std::(?:__1::)?char_traits<char>, std::(?:__1::)?allocator<char> ?>"
+)
+
+
+def short_strings(text: str) -> str:
+    """Demangled text with `string` for its expansion. The namespace, which shows the ABI, stays."""
+    return _STRING_IN_FULL.sub("string", text)
 
 
 @lru_cache(maxsize=4096)

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from buildmedic.binaries.demangle import demangle
+from buildmedic.binaries.demangle import demangle, short_strings
 from buildmedic.binaries.versions import string_abi
 
 Difference = Literal["abi", "defined-as-c", "defined-as-c++", "signature", "underscore"]
 
 _MOST_CANDIDATES = 500
 _ABI_MARKS = re.compile(r"__cxx11::|__1::|\[abi:\w+\]| ")
-_STRING = "std::basic_string<char,std::char_traits<char>,std::allocator<char>>"
 # libstdc++ has an abbreviation for these, which the demangler keeps; libc++ spells them out.
 _STREAM = re.compile(r"std::basic_(i|o|io)stream<char,std::char_traits<char>>")
 
@@ -33,7 +32,7 @@ class Lookalikes:
     def of(self, name: str) -> Lookalike | None:
         if not name.startswith("_Z"):
             return self._of_c_name(name)
-        plain, path = _without_abi(name), _qualified_name(name)
+        plain, path = without_abi(name), _qualified_name(name)
         words = [word for word in re.findall(r"[A-Za-z_]\w*", path) if f"{len(word)}{word}" in name]
         if not words:
             return None
@@ -43,11 +42,11 @@ class Lookalikes:
             n for n in islice(alike, _MOST_CANDIDATES) if n != name and _qualified_name(n) == path
         ]
         for other in namesakes:
-            if _without_abi(other) == plain and string_abi(other) != string_abi(name):
+            if without_abi(other) == plain and string_abi(other) != string_abi(name):
                 return Lookalike(other, "abi")
         if path in self._names:
             return Lookalike(path, "defined-as-c")
-        different = (other for other in namesakes if _without_abi(other) != plain)
+        different = (other for other in namesakes if without_abi(other) != plain)
         return next((Lookalike(other, "signature") for other in different), None)
 
     def _of_c_name(self, name: str) -> Lookalike | None:
@@ -67,14 +66,29 @@ class Lookalikes:
             at = self._text.find(piece, end)
 
 
-def _without_abi(name: str) -> str:
-    text = _ABI_MARKS.sub("", demangle(name)).replace(_STRING, "std::string")
+def string_abis(wanted: str, offered: str) -> tuple[str, str]:
+    """A function that only returns a string bears a mark under the new ABI, and none otherwise."""
+    ours, theirs = string_abi(wanted), string_abi(offered)
+    unmarked = "cxx11" if "libc++" in (ours, theirs) else "pre-cxx11"
+    return ours or unmarked, theirs or unmarked
+
+
+def abi_flag(abi: str, instead_of: str) -> str:
+    """The compiler option that changes from one string ABI to the other."""
+    if "libc++" in (abi, instead_of):
+        return "-stdlib=libc++" if abi == "libc++" else "-stdlib=libstdc++"
+    return f"-D_GLIBCXX_USE_CXX11_ABI={int(abi == 'cxx11')}"
+
+
+def without_abi(name: str) -> str:
+    """The same text for a function under each string ABI."""
+    text = _ABI_MARKS.sub("", short_strings(demangle(name)))
     return _STREAM.sub(r"std::\1stream", text).replace("::basic_string(", "::string(")
 
 
 def _qualified_name(name: str) -> str:
     """`ns::Class::method`, without template arguments or parameters."""
-    text, before = _without_abi(name), ""
+    text, before = without_abi(name), ""
     while text != before:
         text, before = re.sub(r"<[^<>]*>", "", text), text
     return text.partition("(")[0]

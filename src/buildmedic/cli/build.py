@@ -12,6 +12,7 @@ import click
 from buildmedic.cli import INTERRUPTED
 from buildmedic.cli.recording import Record, job_options
 from buildmedic.cli.reporting import Output, report_options
+from buildmedic.cli.rules import ignore_option, rules_option
 from buildmedic.model.scrubbing import scrub
 from buildmedic.pipeline.command import Interrupted, build
 from buildmedic.render.progress import ProgressBar
@@ -29,7 +30,7 @@ def _many(*names: str, metavar: str, help: str) -> Callable[[Any], Any]:
     return click.option(*names, metavar=metavar, multiple=True, help=help)
 
 
-@click.command("build")
+@click.command("build", short_help="Wheels for these interpreters, verified and tested.")
 @click.argument("source", required=False)
 @_many("--python", "-p", metavar="P", help="A path or a version; repeat it [python on PATH].")
 @click.option("--out", "-o", metavar="DIR", help="Where verified wheels go [dist].")
@@ -67,8 +68,8 @@ def _many(*names: str, metavar: str, help: str) -> Callable[[Any], Any]:
 @click.option("--work-dir", metavar="DIR", help="Keep builds and logs here [the user's cache].")
 @_flag("--fresh", help="Run every step, even if its inputs are unchanged.")
 @_flag("--verbose", "-v", help="Show the output of builds and tests as it comes.")
-@_many("--rules", metavar="PATH", help="A rule file of your own.")
-@_many("--ignore", metavar="ID", help="A problem that must not stop the build.")
+@rules_option
+@ignore_option
 @report_options
 @job_options
 def command(

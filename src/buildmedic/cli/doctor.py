@@ -8,7 +8,7 @@ from buildmedic.cli.reporting import Output, report_options
 from buildmedic.diagnose.doctor import doctor
 
 
-@click.command("doctor")
+@click.command("doctor", short_help="Can this machine build this?")
 @click.argument("project", required=False, type=click.Path(path_type=Path))
 @click.option("--python", metavar="P", help="Interpreter to build for: a path, name or version.")
 @click.option("--cuda", is_flag=True, help="Require CUDA, even if the project's files do not.")

@@ -6,6 +6,7 @@ import click
 
 from buildmedic.cli.progress import reading_progress
 from buildmedic.cli.reporting import Output, report_options
+from buildmedic.cli.rules import ignore_option, rules_option
 from buildmedic.diagnose.explain import explain
 from buildmedic.model import UsageError
 
@@ -22,10 +23,8 @@ from buildmedic.model import UsageError
     help="A log of a run that passed: discount its messages, and list what changed since.",
 )
 @click.option("--timing", is_flag=True, help="Also show where the time went.")
-@click.option(
-    "--rules", multiple=True, type=click.Path(), help="A rule file or folder of your own."
-)
-@click.option("--ignore", multiple=True, metavar="ID", help="A problem to pass over.")
+@rules_option
+@ignore_option
 @report_options
 def command(
     logs: tuple[str, ...],

@@ -1,9 +1,11 @@
+"""`buildmedic imports`."""
+
 import click
 
 from buildmedic.cli.reporting import Output, report_options
 
 
-@click.command("imports", short_help="Say why an import fails, or lacks its compiled part.")
+@click.command("imports", short_help="Why does this import fail, or lack its compiled part?")
 @click.argument("targets", metavar="MODULE[:NAME]...", nargs=-1, required=True)
 @click.option(
     "--python",

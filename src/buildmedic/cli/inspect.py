@@ -6,7 +6,7 @@ from buildmedic.cli.reporting import Output, report_options
 from buildmedic.diagnose.inspection import inspect
 
 
-@click.command("inspect")
+@click.command("inspect", short_help="What is in this library, archive or wheel, and will it load?")
 @click.argument("files", nargs=-1, required=True, type=click.Path(), metavar="FILE...")
 @click.option("--gpu", metavar="ARCH", help="Say whether the GPU code runs on this, as in sm_90.")
 @report_options

@@ -8,7 +8,7 @@ from buildmedic.cli.reporting import Output, report_options
 from buildmedic.diagnose.linking import link
 
 
-@click.command("link")
+@click.command("link", short_help="Will this link work, and if not, whose fault is it?")
 @click.option(
     "--build-dir",
     type=click.Path(path_type=Path),

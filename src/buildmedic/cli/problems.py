@@ -1,23 +1,17 @@
 """buildmedic problems"""
 
-from pathlib import Path
-
 import click
 
 from buildmedic.cli.reporting import Output, report_options
+from buildmedic.cli.rules import rules_option
 from buildmedic.diagnose.problems import problems
 
 
-@click.command("problems")
+@click.command("problems", short_help="What does buildmedic know, and what does this id mean?")
 @click.argument("words", nargs=-1, metavar="[ID | WORDS...]")
-@click.option(
-    "--rules",
-    multiple=True,
-    type=click.Path(path_type=Path),
-    help="Add this TOML rule file, or folder of them. May be repeated.",
-)
+@rules_option
 @report_options
-def command(words: tuple[str, ...], rules: tuple[Path, ...], output: Output) -> int:
+def command(words: tuple[str, ...], rules: tuple[str, ...], output: Output) -> int:
     """List or search the known problems, or explain one.
 
     \b

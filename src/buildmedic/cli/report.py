@@ -9,7 +9,7 @@ from buildmedic.model import UsageError
 from buildmedic.model.saved import load_report
 
 
-@click.command("report")
+@click.command("report", short_help="A saved report, in another format.")
 @click.argument("saved", type=click.Path(path_type=Path))
 @report_options
 def command(saved: Path, output: Output) -> int:

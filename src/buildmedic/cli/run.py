@@ -11,6 +11,7 @@ import click
 
 from buildmedic.cli.recording import Record, job_options
 from buildmedic.cli.reporting import Output, report_options
+from buildmedic.cli.rules import ignore_option, rules_option
 from buildmedic.model import UsageError
 from buildmedic.model.scrubbing import scrub
 from buildmedic.render.progress import ProgressBar
@@ -37,7 +38,11 @@ def _ask(question: str) -> bool:
     return click.confirm(f"buildmedic: {scrub(question)}", err=True)
 
 
-@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.command(
+    "run",
+    short_help="Build under watch; repair and retry.",
+    context_settings={"allow_interspersed_args": False},
+)
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, type=click.UNPROCESSED)
 @click.option("--fix", is_flag=True, help="Apply fixes and build again, until it works.")
 @click.option("--yes", "-y", is_flag=True, help="Grant the fixes that need consent.")
@@ -71,10 +76,8 @@ def _ask(question: str) -> bool:
 @click.option(
     "--strict", is_flag=True, help="Exit with 1 if the build passes with a wrong product."
 )
-@click.option(
-    "--rules", multiple=True, type=click.Path(exists=True), help="A rule file of your own."
-)
-@click.option("--ignore", metavar="ID", multiple=True, help="A problem to leave out.")
+@rules_option
+@ignore_option
 @report_options
 @job_options
 def command(

@@ -10,6 +10,7 @@ from buildmedic.catalog.templates import PLACEHOLDER
 from buildmedic.diagnose.settings import StrPath, configured_catalog
 from buildmedic.logs.lines import Line, Lines
 from buildmedic.model import Block, Fields, Report
+from buildmedic.model.amounts import counted
 
 ROLE_MEANINGS = {
     "cause": "an error",
@@ -59,7 +60,7 @@ def problems(
     groups: dict[str, list[Description]] = defaultdict(list)
     for one in described:
         groups["" if query else one.topic].append(one)
-    count = f"{len(described)} problem{'s' * (len(described) != 1)}"
+    count = counted(len(described), "problem")
     return _report(
         described,
         tuple(Fields(topic, tuple(map(_row, group))) for topic, group in groups.items()),

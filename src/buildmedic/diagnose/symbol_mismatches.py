@@ -3,17 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from buildmedic.binaries.lookalikes import Lookalike
-from buildmedic.binaries.versions import string_abi
-from buildmedic.diagnose.binary_wording import (
-    ABI_NAMES,
-    exact_finding,
-    listed,
-    symbol_text,
-    symbols_listed,
-)
+from buildmedic.binaries.lookalikes import Lookalike, abi_flag, string_abis
+from buildmedic.diagnose.binary_wording import ABI_NAMES, exact_finding, symbol_text, symbols_listed
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import listed
 
 
 class Mismatch(NamedTuple):
@@ -33,7 +27,7 @@ def mismatch_finding(owner: str, mismatches: Sequence[Mismatch]) -> Finding:
     match mismatches[0].offered.difference:
         case "abi":
             problem = "cxx-abi-mismatch"
-            ours, theirs = _abis(wanted, offered)
+            ours, theirs = string_abis(wanted, offered)
             summary = f"{users} uses {ABI_NAMES[ours]}, but {owner} uses {ABI_NAMES[theirs]}"
             why = (
                 "std::string and std::list have another layout, and another name in symbols, under"
@@ -89,17 +83,7 @@ def _both(name: str) -> str:
     return f"{text} [{name}]" if text != name and len(name) < 40 else text
 
 
-def _abis(wanted: str, offered: str) -> tuple[str, str]:
-    """A function that only returns a string bears a mark under the new ABI, and none otherwise."""
-    ours, theirs = string_abi(wanted), string_abi(offered)
-    unmarked = "cxx11" if "libc++" in (ours, theirs) else "pre-cxx11"
-    return ours or unmarked, theirs or unmarked
-
-
 def _match_abi(users: str, theirs: str, ours: str) -> Fix:
-    if "libc++" in (ours, theirs):
-        flag = "-stdlib=libc++" if theirs == "libc++" else "-stdlib=libstdc++"
-    else:
-        flag = f"-D_GLIBCXX_USE_CXX11_ABI={int(theirs == 'cxx11')}"
+    flag = abi_flag(theirs, ours)
     steps = [Step("append-flag", "CXXFLAGS", flag), Step("rebuild")]
     return make_fix(f"Rebuild {users} from clean with {flag}", steps)

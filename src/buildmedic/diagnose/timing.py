@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from buildmedic.diagnose.findings import shortened
-from buildmedic.diagnose.ranking.task_times import duration
 from buildmedic.logs.timing.bazel import Invocation
 from buildmedic.logs.timing.ninja import wall_shares
 from buildmedic.logs.timing.stopwatch import Times
 from buildmedic.logs.timing.stretch import Stretch
 from buildmedic.model import Bar, Bars, Block, Fields, Report, Span, TestResult, Timeline
+from buildmedic.model.amounts import duration
 from buildmedic.model.scrubbing import scrub
 
 _MOST_BARS, _MOST_SPANS, _MOST_TESTS, _MOST_PAUSES = 8, 12, 5, 3

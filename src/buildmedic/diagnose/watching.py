@@ -8,11 +8,12 @@ from pathlib import Path
 
 from buildmedic.diagnose.findings import make_finding, shortened
 from buildmedic.diagnose.fixes import MOST_FIXES, make_fix
-from buildmedic.diagnose.leftovers import lock_finding, stale_finding
+from buildmedic.diagnose.stale_state import lock_finding, stale_finding
 from buildmedic.host import resources
 from buildmedic.host.locks import first_named_lock
 from buildmedic.host.watching import Stall, Usage, bazel_server_log
 from buildmedic.model import Evidence, Facts, Finding, Fix, Report, Step
+from buildmedic.model.amounts import rough_duration, rough_size
 from buildmedic.model.findings import EVIDENCE_CHARS
 from buildmedic.process.streaming import NOT_EXECUTABLE, Ended
 
@@ -39,19 +40,8 @@ class Watched:
     usage: Usage
 
 
-def size_text(size: int) -> str:
-    return f"{size / resources.GIB:.1f} GiB" if size >= resources.GIB else f"{size >> 20} MiB"
-
-
-def duration_text(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.1f} s" if seconds < 10 and seconds % 1 else f"{seconds:.0f} s"
-    minutes = round(seconds / 60)
-    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
-
-
 def stall_text(stall: Stall) -> str:
-    silence = f"no output for {duration_text(stall.seconds)}"
+    silence = f"no output for {rough_duration(stall.seconds)}"
     if stall.lock:
         holder = f"{stall.lock.holder} holds" if stall.lock.holder else "no living process holds"
         return f"{silence}: waiting for the lock {stall.lock.path}, which {holder}"
@@ -161,20 +151,20 @@ def _memory_seen(usage: Usage) -> Iterable[str]:
         many = "process" if usage.oom_kills == 1 else "processes"
         yield f"the kernel killed {usage.oom_kills} {many} for memory during this run"
     if usage.peak_memory and usage.memory:
-        limit = f" (the limit is {size_text(usage.memory.limit)})" if usage.memory.limit else ""
+        limit = f" (the limit is {rough_size(usage.memory.limit)})" if usage.memory.limit else ""
         at_once = (
             f", with {usage.most_compiles} compiles at once" if usage.most_compiles > 1 else ""
         )
         yield (
-            f"the build reached {size_text(usage.peak_memory)} of "
-            f"{size_text(usage.memory.available)} available{limit}{at_once}"
+            f"the build reached {rough_size(usage.peak_memory)} of "
+            f"{rough_size(usage.memory.available)} available{limit}{at_once}"
         )
     if usage.hungriest:
-        yield f"the hungriest was {usage.hungriest}, at {size_text(usage.hungriest.memory)}"
+        yield f"the hungriest was {usage.hungriest}, at {rough_size(usage.hungriest.memory)}"
 
 
 def _fit(jobs: int, usage: Usage, facts: Facts) -> Fix:
-    each = size_text(usage.hungriest.memory) if usage.hungriest else "its share"
+    each = rough_size(usage.hungriest.memory) if usage.hungriest else "its share"
     if usage.most_compiles == 1 and usage.jobs_asked <= 1:
         return make_fix(f"Add memory or swap: one compile alone took over {each}")
     count = "1 job" if jobs == 1 else f"{jobs} jobs"
@@ -193,13 +183,13 @@ def _disk(report: Report, watched: Watched) -> Report:
     seen = [
         Evidence(f"{d.path} ran out of inodes")
         if d.free_inodes == 0
-        else Evidence(f"{d.path} fell to {size_text(d.free)} free, of {size_text(d.total)}")
+        else Evidence(f"{d.path} fell to {rough_size(d.free)} free, of {rough_size(d.total)}")
         for d in full
     ]
     finding = replace(finding, evidence=(*finding.evidence[:2], *seen), count=1)
     if temporary and build and temporary.device != build.device and full == [temporary]:
         folder = str(watched.cwd / "build-tmp")
-        summary = f"Keep temporary files in {folder}, which has {size_text(build.free)} free"
+        summary = f"Keep temporary files in {folder}, which has {rough_size(build.free)} free"
         fix = make_fix(summary, [Step("set", "TMPDIR", folder)], report.facts)
         if not any(step.name == "TMPDIR" for f in finding.fixes[:1] for step in f.steps):
             fix = replace(fix, command=fix.command and f"mkdir -p build-tmp && {fix.command}")
@@ -220,8 +210,8 @@ def _stall(report: Report, watched: Watched) -> Report:
     if not stall or watched.ended.cause not in ("timeout", "watcher"):
         return report
     values = {
-        "limit": duration_text(watched.ended.seconds),
-        "silence": duration_text(stall.seconds),
+        "limit": rough_duration(watched.ended.seconds),
+        "silence": rough_duration(stall.seconds),
         "running": ", ".join(stall.running),
     }
     evidence = (Evidence(stall_text(stall)),)

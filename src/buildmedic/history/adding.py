@@ -24,10 +24,10 @@ from buildmedic.history.inputs import (
 )
 from buildmedic.history.keeping import combined
 from buildmedic.history.runs import Run
-from buildmedic.history.tables import counted
 from buildmedic.history.times import in_order, parse_time, time_in_name
 from buildmedic.host.resources import usable_cpus
 from buildmedic.model import InputError, Report, UsageError
+from buildmedic.model.amounts import counted
 from buildmedic.model.scrubbing import scrubbed
 from buildmedic.process.cores import can_fork, in_workers
 

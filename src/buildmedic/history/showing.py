@@ -22,8 +22,8 @@ from buildmedic.history.review import (
 )
 from buildmedic.history.runs import Run
 from buildmedic.history.slowdowns import Slowdown
-from buildmedic.history.tables import counted
 from buildmedic.model import Evidence, Finding, Fix, InputError, Report, UsageError, Verdict
+from buildmedic.model.amounts import counted
 from buildmedic.model.findings import EVIDENCE_CHARS
 from buildmedic.model.scrubbing import scrubbed
 

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from buildmedic.diagnose.findings import shortened
-from buildmedic.diagnose.ranking.task_times import duration
 from buildmedic.history import flakiness
 from buildmedic.history.failures import Failure
 from buildmedic.history.flakiness import Flaky
 from buildmedic.history.review import Ranked, Review
 from buildmedic.history.slowdowns import Slowdown
 from buildmedic.model import Block, Fields, Point, Series, Table, Trend
+from buildmedic.model.amounts import counted, duration
 
 _MOST_ROWS = 10
 _MOST_GONE = 5
@@ -18,10 +18,6 @@ _SUMMARY_CHARS = 200
 _STATES = ("new", "recurring", "gone")
 
 Row = tuple[str, ...]
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def grouped(failures: Sequence[Failure]) -> list[list[Failure]]:

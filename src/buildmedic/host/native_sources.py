@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from buildmedic.host.file_trees import files_under
-from buildmedic.host.installs import read_text
+from buildmedic.host.search_path import read_text
 
 UNIT_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".cu", ".hip", ".pyx", ".f", ".f90", ".rs")
 HEADER_SUFFIXES = (".h", ".hh", ".hpp", ".cuh", ".pxd", ".pxi")

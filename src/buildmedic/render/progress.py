@@ -4,7 +4,7 @@ import contextlib
 import time
 from typing import TYPE_CHECKING, TextIO
 
-from buildmedic.diagnose.watching import duration_text
+from buildmedic.model.amounts import rough_duration
 from buildmedic.render.terminal import clip
 from buildmedic.repair.progress import Progress
 
@@ -22,7 +22,7 @@ def progress_text(progress: Progress) -> str:
             f"{progress.done}%" if progress.total == 100 else f"{progress.done}/{progress.total}"
         )
     left = progress.seconds_left
-    time_left = f"about {duration_text(max(1, round(left)))} left" if left else ""
+    time_left = f"about {rough_duration(max(1, round(left)))} left" if left else ""
     activity = clip(progress.activity, _WIDEST_ACTIVITY)
     return ", ".join(filter(None, [count, time_left, activity])) or "still running"
 

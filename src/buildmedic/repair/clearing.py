@@ -8,7 +8,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from buildmedic.host.leftovers import header_lists_naming, walk
+from buildmedic.host.build_files import header_lists_naming, walk
 from buildmedic.host.locks import holder_of, named_locks
 from buildmedic.host.submodules import read_submodules, update_commands
 from buildmedic.repair import cmake_cache

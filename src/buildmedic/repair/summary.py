@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from buildmedic.diagnose.binary_wording import counted
-from buildmedic.diagnose.watching import duration_text, size_text
 from buildmedic.model import Block, Fields, Finding, Report
+from buildmedic.model.amounts import counted, rough_duration, rough_size
 from buildmedic.repair.attempt import Attempt, Runner
 from buildmedic.repair.change import Site
 from buildmedic.repair.loop import Repair, Trial
@@ -121,9 +120,9 @@ def _reason(finding: Finding) -> str:
 
 def _headline(runner: Runner, repair: Repair, final: Attempt) -> str:
     count, settings = len(runner.attempts), runner.settings
-    seconds = duration_text(sum(attempt.ended.seconds for attempt in runner.attempts))
+    seconds = rough_duration(sum(attempt.ended.seconds for attempt in runner.attempts))
     peak = final.usage.peak_memory
-    memory = f", peak memory {size_text(peak)}" if peak >> 20 else ""
+    memory = f", peak memory {rough_size(peak)}" if peak >> 20 else ""
     log = f"log: {settings.log or final.log}"
     if runner.received:
         return f"Interrupted by {signal.Signals(runner.received).name} after {seconds}; {log}"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from buildmedic.binaries.demangle import demangle
+from buildmedic.binaries.demangle import demangle, short_strings
 from buildmedic.catalog.tables.toolchain import Owner, symbol_owner
 
 _CLASS_DATA = re.compile(r"(?:vtable|typeinfo|typeinfo name|VTT) for (.+)")
@@ -12,7 +12,6 @@ _CXX_RUNTIME = re.compile(
     r"|(?:int|long|char|double)(?: const\*)?$"
 )
 _NEW_STRING = re.compile(r"std::__cxx11::|\[abi:cxx11\]")
-_STRING_IN_FULL = re.compile(r"basic_string<char, std::char_traits<char>, std::allocator<char> ?>")
 _OLD_STRING = re.compile(r"\bstd::(?:string\b|basic_string<)")
 
 
@@ -67,7 +66,7 @@ class Symbol:
     @property
     def short(self) -> str:
         """With std::string in place of its expansion."""
-        return _STRING_IN_FULL.sub("string", self.text)
+        return short_strings(self.text)
 
 
 def unicode_width(name: str) -> str | None:

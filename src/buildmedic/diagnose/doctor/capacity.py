@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from buildmedic.diagnose.doctor.checks import Check, Target
 from buildmedic.diagnose.fixes import make_fix
-from buildmedic.diagnose.here.outcomes import size
 from buildmedic.diagnose.here.resources import (
     disk_in_words,
     is_tight,
@@ -15,6 +14,7 @@ from buildmedic.diagnose.here.resources import (
 from buildmedic.host import resources
 from buildmedic.host.resources import Disk
 from buildmedic.model import Finding, Fix, Severity, Step
+from buildmedic.model.amounts import counted, rough_size
 
 # Not even one object and a wheel fit in less.
 _NOTHING_FITS = 1 << 20
@@ -73,15 +73,15 @@ def _memory(target: Target) -> Iterator[Check]:
     if (asked or cpus) > resources.safe_jobs(memory.available, each, asked or cpus):
         values = {
             "asked": str(asked or cpus),
-            "available": size(memory.available),
+            "available": rough_size(memory.available),
             "language": language.upper(),
-            "each": size(each),
+            "each": rough_size(each),
         }
         fix = make_fix(f"Run at most {jobs} at a time", [Step("limit-jobs", "", str(jobs))])
         seen = memory_in_words(memory)
         findings.append(
             target.finding("too-many-jobs-for-memory", "warning", seen, values, fixes=(fix,))
         )
-    detail = f"{jobs} at a time: {cpus} processor{'s' * (cpus > 1)}"
-    detail += f", {size(each)} allowed for each {language.upper()} compile"
+    detail = f"{jobs} at a time: {counted(cpus, 'processor')}"
+    detail += f", {rough_size(each)} allowed for each {language.upper()} compile"
     yield Check("safe jobs", detail, tuple(findings))

@@ -12,11 +12,11 @@ from buildmedic.diagnose.doctor.checks import Check, Target, at_least_warning, a
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here import cuda as probes
 from buildmedic.diagnose.here import cuda_archs
-from buildmedic.diagnose.here.outcomes import listed, size
 from buildmedic.host import cuda
 from buildmedic.host.cuda import Toolkit
 from buildmedic.host.cuda_archs import TORCH_LIST, requested_lists
 from buildmedic.model import Finding, Fix, Severity, Step
+from buildmedic.model.amounts import listed, rough_size
 
 # What the runtime's error numbers mean for a kernel that compiled.
 _LAUNCH_PROBLEMS = {
@@ -78,7 +78,7 @@ def _gpus(target: Target) -> Check:
         return Check("GPU", graphics.fault or "no NVIDIA GPU", absent=True)
     parts = []
     for gpu, count in Counter(graphics.gpus).items():
-        about = [f"sm_{gpu.arch}" if gpu.arch else "", size(gpu.memory) if gpu.memory else ""]
+        about = [f"sm_{gpu.arch}" if gpu.arch else "", rough_size(gpu.memory) if gpu.memory else ""]
         name = f"{count} x {gpu.name}" if count > 1 else gpu.name
         parts.append(", ".join(filter(None, [name, *about])))
     return Check("GPU", "; ".join(parts) + ("; hidden by CUDA_VISIBLE_DEVICES" * graphics.hidden))

@@ -11,11 +11,11 @@ from buildmedic.diagnose.doctor import requirements
 from buildmedic.diagnose.doctor.checks import Check, Target
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here import files, packages, submodules
-from buildmedic.diagnose.here.outcomes import listed
 from buildmedic.host.project import Project
 from buildmedic.host.project_files import Need
 from buildmedic.host.submodules import Submodule
 from buildmedic.model import Finding, Fix, Severity, Step
+from buildmedic.model.amounts import listed
 from buildmedic.process import capture
 
 # Any one of these does the job.

@@ -16,11 +16,11 @@ from packaging.version import InvalidVersion
 from buildmedic.catalog.tables.modules import distribution
 from buildmedic.diagnose.doctor.checks import Check, Target
 from buildmedic.diagnose.fixes import make_fix
-from buildmedic.diagnose.here.outcomes import listed
 from buildmedic.diagnose.here.python import without_isolation
 from buildmedic.host.installed import canonical, find_module
 from buildmedic.host.project import Project
 from buildmedic.model import Finding, Fix, InputError, Severity, Step
+from buildmedic.model.amounts import listed
 
 # These bring no other package with them, so what is not among them is certain to be absent.
 _SELF_CONTAINED = frozenset(

@@ -9,7 +9,7 @@ from buildmedic.catalog.tables import cuda as cuda_table
 from buildmedic.catalog.tables.reading import version
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here.machine import Machine
-from buildmedic.diagnose.here.outcomes import Outcome, contradicted, listed, said_in
+from buildmedic.diagnose.here.outcomes import Outcome, contradicted, said_in
 from buildmedic.diagnose.here.path_steps import program_steps
 from buildmedic.host import compilers, cuda
 from buildmedic.host.compilers import Compiler
@@ -17,6 +17,7 @@ from buildmedic.host.cuda import Toolkit
 from buildmedic.host.programs import path_list, split_words
 from buildmedic.host.workshop import Trial
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import listed
 
 TOOLKIT_GUESSES = (*cuda.HOME_VARIABLES, "CUDACXX", "PATH")
 

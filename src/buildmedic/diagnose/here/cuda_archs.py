@@ -12,7 +12,7 @@ from buildmedic.catalog.tables import cuda as cuda_table
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here.cuda import logged_toolkit, ranked_toolkits, use_toolkit
 from buildmedic.diagnose.here.machine import Machine
-from buildmedic.diagnose.here.outcomes import Outcome, contradicted, listed, said_in
+from buildmedic.diagnose.here.outcomes import Outcome, contradicted, said_in
 from buildmedic.host import cuda
 from buildmedic.host.cuda import Toolkit
 from buildmedic.host.cuda_archs import (
@@ -26,6 +26,7 @@ from buildmedic.host.cuda_archs import (
 )
 from buildmedic.host.programs import text_of
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import listed
 
 _GUESSES = (TORCH_LIST, "CUDAARCHS", "cmake")
 _BUILD_FOLDERS = (".", "build", "_build", "out")

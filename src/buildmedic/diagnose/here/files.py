@@ -9,14 +9,15 @@ from buildmedic.catalog.tables.packages import provider
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here import path_steps
 from buildmedic.diagnose.here.machine import Machine
-from buildmedic.diagnose.here.outcomes import Outcome, contradicted, listed
+from buildmedic.diagnose.here.outcomes import Outcome, contradicted
 from buildmedic.diagnose.here.path_steps import first_holding, is_native
 from buildmedic.host import compilers, locating
 from buildmedic.host.compilers import Compiler, Language
 from buildmedic.host.locating import Copy
 from buildmedic.host.prefixes import Prefix
-from buildmedic.host.programs import names_in, path_list, split_words
+from buildmedic.host.programs import names_in, path_list, split_words, text_of
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import listed
 
 GUESSED_PATHS = ("CPATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH")
 
@@ -37,12 +38,18 @@ def header(name: str, finding: Finding, machine: Machine) -> Outcome | None:
     language = _language_of(finding)
     searched = compilers.include_path(_some_compiler(language, machine), env, cwd)
     flagged = compilers.flag_folders(compilers.flags_of(language, env), _INCLUDE_OPTIONS, cwd)
+    forwarding = [folder for folder in searched if _forwards(folder / name, name)]
+    searched = [folder for folder in searched if folder not in forwarding]
     if found := first_holding(searched, name):
         if language == "c" or "c++" not in found.parts:
             return _on_the_path(name, found, "include", finding, machine)
         return None  # The log may be of a C compile, which does not see C++'s own headers.
     copies = locating.headers(name, machine.prefixes.members)
     foreign = [copy for copy in copies if copy.folder == Path("/usr/include")]
+    if forwarding and not foreign:  # No namesake can stand in for the C library's.
+        seen = f"{forwarding[0] / name} only leads on to the C library's {name}, and there is none"
+        summary = f"The C library's headers are not installed: {name} is not found"
+        return Outcome("confirmed", seen, summary, settles=GUESSED_PATHS)
     copies = [copy for copy in copies if copy not in foreign]
     if found := first_holding(flagged, name):
         seen = f"the flags in this environment name {found.parent}; the build may not use them"
@@ -67,6 +74,11 @@ def header(name: str, finding: Finding, machine: Machine) -> Outcome | None:
         return steps
 
     return off_the_path(name, copies, "include path", steps_for, machine) or absent(name, machine)
+
+
+def _forwards(file: Path, name: str) -> bool:
+    """A compiler has a limits.h, stdint.h and math.h of its own, which include the C library's."""
+    return bool(re.search(rf"include_next\s*<{re.escape(name)}>", text_of(file)))
 
 
 def _language_of(finding: Finding) -> Language:

@@ -1,6 +1,5 @@
 """What the machine says of one finding, and the finding as it then stands."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -93,18 +92,6 @@ def contradicted(seen: str, summary: str = "", *, facts: Facts) -> Outcome:
     )
 
 
-def listed(items: Iterable[object], most: int = 4) -> str:
-    """`a, b and c`, or `a, b and 5 more`."""
-    words = list(dict.fromkeys(map(str, items)))
-    if len(words) > most:
-        words = [*words[: most - 1], f"{len(words) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
 def said_in(finding: Finding) -> str:
     """The log's own words for a finding."""
     return "\n".join(e.text for e in finding.evidence if e.source != SOURCE)
-
-
-def size(count: int) -> str:
-    return f"{count / (1 << 30):.1f} GiB" if count >= 1 << 30 else f"{count >> 20} MiB"

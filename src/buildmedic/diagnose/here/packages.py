@@ -11,11 +11,12 @@ from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here import path_steps
 from buildmedic.diagnose.here.files import absent, off_the_path
 from buildmedic.diagnose.here.machine import Machine
-from buildmedic.diagnose.here.outcomes import Outcome, contradicted, listed, said_in
+from buildmedic.diagnose.here.outcomes import Outcome, contradicted, said_in
 from buildmedic.host import compilers, locating
 from buildmedic.host.locating import Copy
 from buildmedic.host.programs import path_list, text_of
 from buildmedic.model import Finding, Step
+from buildmedic.model.amounts import listed
 
 _COMPARISONS: dict[str, Callable[[Version, Version], bool]] = {
     ">=": operator.ge,

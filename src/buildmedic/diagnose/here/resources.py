@@ -6,10 +6,11 @@ from pathlib import Path
 
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here.machine import Machine
-from buildmedic.diagnose.here.outcomes import Outcome, said_in, size
+from buildmedic.diagnose.here.outcomes import Outcome, said_in
 from buildmedic.host import resources
 from buildmedic.host.resources import GIB, Disk, Memory
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import rough_size
 
 _JOB_VARIABLES = (
     "MAX_JOBS",
@@ -23,9 +24,10 @@ _ROOMY = 2 * GIB
 
 def memory_in_words(memory: Memory) -> str:
     if memory.limit:
-        whole = f"a cgroup limit of {size(memory.limit)} (the machine has {size(memory.total)})"
-        return f"{size(memory.available)} free under {whole}"
-    return f"{size(memory.available)} free of {size(memory.total)}"
+        limit, total = rough_size(memory.limit), rough_size(memory.total)
+        whole = f"a cgroup limit of {limit} (the machine has {total})"
+        return f"{rough_size(memory.available)} free under {whole}"
+    return f"{rough_size(memory.available)} free of {rough_size(memory.total)}"
 
 
 def requested_jobs(machine: Machine) -> int | None:
@@ -64,7 +66,8 @@ def out_of_memory(finding: Finding, machine: Machine) -> Outcome | None:
     jobs = max(1, min(jobs, (asked or resources.usable_cpus() + 2) // 2))
     count = "one job" if jobs == 1 else f"{jobs} jobs"
     summary = f"Run {count} at a time" + (f" instead of {asked}" if asked else "")
-    summary += f": {size(memory.available)} is free, and one compile may take {size(each)} or more"
+    summary += f": {rough_size(memory.available)} is free,"
+    summary += f" and one compile may take {rough_size(each)} or more"
     fix = make_fix(summary, [Step("limit-jobs", "", str(jobs))], machine.facts)
     return Outcome("narrowed", noted.seen, fixes=(fix,), settles=("limit-jobs",))
 
@@ -72,7 +75,7 @@ def out_of_memory(finding: Finding, machine: Machine) -> Outcome | None:
 def disk_in_words(disk: Disk) -> str:
     if disk.free_inodes == 0:
         return f"{disk.path} has no inodes left"
-    return f"{disk.path} has {size(disk.free)} free" + (", in memory" if disk.in_memory else "")
+    return f"{disk.path} has {rough_size(disk.free)} free" + ", in memory" * disk.in_memory
 
 
 def disk_full(finding: Finding, machine: Machine) -> Outcome | None:
@@ -115,5 +118,5 @@ def other_scratch_fix(scratch: Disk, machine: Machine) -> Fix | None:
     room = resources.roomiest(p for p in (*places, machine.cwd.parent) if p != scratch.path)
     if not room or (room.free < scratch.free * 0.9 and scratch.executable) or room.free < GIB // 4:
         return None
-    summary = f"Keep temporary files in {room.path}, which has {size(room.free)} free"
+    summary = f"Keep temporary files in {room.path}, which has {rough_size(room.free)} free"
     return make_fix(summary, [Step("set", "TMPDIR", str(room.path))], machine.facts)

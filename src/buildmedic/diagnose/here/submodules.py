@@ -7,9 +7,10 @@ from pathlib import Path
 
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.here.machine import Machine
-from buildmedic.diagnose.here.outcomes import Outcome, contradicted, listed, said_in
+from buildmedic.diagnose.here.outcomes import Outcome, contradicted, said_in
 from buildmedic.host.submodules import Submodule, update_commands
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import listed
 
 
 def missing(finding: Finding, machine: Machine) -> Outcome | None:

@@ -10,8 +10,8 @@ from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.wording import base, finding, quoted, rebuild, reinstall, said
 from buildmedic.host.file_trees import is_under
 from buildmedic.host.import_trace import Load
-from buildmedic.host.installs import read_text
 from buildmedic.host.native_sources import BUILD_FILES, UNIT_SUFFIXES, source_files
+from buildmedic.host.search_path import read_text
 from buildmedic.model import Confidence, Finding, Fix
 
 _COMPILED_NAME = re.compile(

@@ -12,11 +12,11 @@ from buildmedic.binaries.elf import read_elf
 from buildmedic.binaries.extent import BinaryError
 from buildmedic.host.file_trees import is_shared_folder, is_under, libraries_in
 from buildmedic.host.import_trace import Load, Setting, Trace, trace_import
-from buildmedic.host.installs import Copy, Distribution, Installs, is_site_folder
 from buildmedic.host.locating import library_folders
 from buildmedic.host.native_sources import project_root, source_files
 from buildmedic.host.prefixes import list_prefixes
 from buildmedic.host.programs import path_list
+from buildmedic.host.search_path import Copy, Distribution, Installs, is_site_folder
 from buildmedic.model import UsageError
 
 

@@ -12,10 +12,11 @@ from buildmedic.diagnose.importing.absent import signs_of_compiled
 from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.causes import findings_of
 from buildmedic.diagnose.importing.copies import dated, described, hidden_copies, rivals
-from buildmedic.diagnose.importing.wording import base, listed
+from buildmedic.diagnose.importing.wording import base
 from buildmedic.host.import_trace import Setting, Trace, trace_import, trace_imports
 from buildmedic.host.interpreters import StrPath, find_python
 from buildmedic.model import Fields, Finding, Report, UsageError, Verdict
+from buildmedic.model.amounts import listed
 
 DEFAULT_TIMEOUT = 60.0
 _LONGEST_TIMEOUT = 86_400

@@ -22,8 +22,8 @@ from buildmedic.diagnose.importing.wording import (
 )
 from buildmedic.host.file_trees import is_under
 from buildmedic.host.import_trace import Load, Trace
-from buildmedic.host.installs import Copy, is_site_folder, read_text
 from buildmedic.host.native_sources import project_root
+from buildmedic.host.search_path import Copy, is_site_folder, read_text
 from buildmedic.model import Finding, Fix
 
 _MOST_TRIALS = 4

@@ -15,9 +15,9 @@ from buildmedic.diagnose.importing.exceptions import from_catalog
 from buildmedic.diagnose.importing.wording import finding, python_command, quoted, said
 from buildmedic.host.file_trees import is_shared_folder, is_trusted
 from buildmedic.host.import_trace import Load
-from buildmedic.host.installs import Copy, Installs, is_site_folder
 from buildmedic.host.interpreters import Interpreter, describe, installed_pythons
 from buildmedic.host.programs import which
+from buildmedic.host.search_path import Copy, Installs, is_site_folder
 from buildmedic.model import Finding, Fix, Step, UsageError
 
 _MOST_TRIALS = 2

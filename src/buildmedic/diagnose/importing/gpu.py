@@ -17,7 +17,7 @@ from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.wording import base, finding, rebuild, setting_fix
 from buildmedic.host.file_trees import is_under
 from buildmedic.host.gpu import Gpu, read_graphics
-from buildmedic.host.installs import is_site_folder
+from buildmedic.host.search_path import is_site_folder
 from buildmedic.model import Finding, Fix
 
 # NVIDIA's own libraries keep kernels for each architecture apart, and choose among them.

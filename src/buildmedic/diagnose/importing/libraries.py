@@ -18,7 +18,6 @@ from buildmedic.diagnose.importing.case import Case, is_cured
 from buildmedic.diagnose.importing.wording import (
     base,
     finding,
-    listed,
     quoted,
     rebuild,
     reinstall,
@@ -29,6 +28,7 @@ from buildmedic.host.file_trees import is_trusted, is_under
 from buildmedic.host.import_trace import Load
 from buildmedic.host.system import machine_facts
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import listed
 
 _PATH = "LD_LIBRARY_PATH"
 _MOST_ROUNDS = 6

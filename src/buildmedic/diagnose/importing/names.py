@@ -19,11 +19,12 @@ from buildmedic.diagnose.importing.definitions import (
     identifier,
 )
 from buildmedic.diagnose.importing.holders import holder_of
-from buildmedic.diagnose.importing.wording import appended, base, finding, listed, rebuild
+from buildmedic.diagnose.importing.wording import appended, base, finding, rebuild
 from buildmedic.host.import_trace import Load
-from buildmedic.host.installs import read_text
 from buildmedic.host.native_sources import UNIT_SUFFIXES, Mention, mentions
+from buildmedic.host.search_path import read_text
 from buildmedic.model import Confidence, Finding, Fix
+from buildmedic.model.amounts import listed
 
 _HOW_TO_EXPORT = {
     "cffi": "Declare it in the cffi cdef(), or list its header among those that are declared",

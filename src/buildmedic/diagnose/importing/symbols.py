@@ -5,12 +5,12 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from buildmedic.binaries.demangle import demangle
 from buildmedic.binaries.extension import supplied_by_interpreter
 from buildmedic.binaries.loader import Library, LoadPlan
 from buildmedic.binaries.loader_paths import system_paths
-from buildmedic.binaries.versions import string_abi
+from buildmedic.binaries.lookalikes import abi_flag, string_abis, without_abi
 from buildmedic.diagnose.advisers.symbol_names import unicode_width
+from buildmedic.diagnose.binary_wording import symbol_text
 from buildmedic.diagnose.importing.case import Case
 from buildmedic.diagnose.importing.definitions import (
     Definition,
@@ -26,7 +26,6 @@ from buildmedic.diagnose.importing.wording import (
     appended,
     base,
     finding,
-    listed,
     rebuild,
     reinstall,
     setting_fix,
@@ -36,17 +35,12 @@ from buildmedic.host.import_trace import Load
 from buildmedic.host.installed import read_torch
 from buildmedic.host.native_sources import UNIT_SUFFIXES, mentions
 from buildmedic.model import Confidence, Finding, Fix
+from buildmedic.model.amounts import listed
 
 _TORCH = re.compile(r"(?:at|c10|c10d|torch|caffe2)::|(?:aoti_torch|THP?[A-Z])\w*")
 _NUMPY = re.compile(r"_?npy_|PyArray_|PyUFunc_|\w*_(?:ARRAY|UFUNC)_API$")
 # Sanitizers define half of libc again, and must never be preloaded on a guess.
 _INTERPOSERS = re.compile(r"lib(?:[almt]|hwa|ub)san\b")
-_STRING = re.compile(r"std::(?:__cxx11::|__1::)?basic_string<char, [^<]+<char>, [^<]+<char> ?>")
-_ABI_FLAGS = {
-    "cxx11": "-D_GLIBCXX_USE_CXX11_ABI=1",
-    "pre-cxx11": "-D_GLIBCXX_USE_CXX11_ABI=0",
-    "libc++": "-stdlib=libc++",
-}
 
 
 @dataclass(frozen=True)
@@ -75,7 +69,7 @@ class _Lack:
     @property
     def evidence(self) -> list[str]:
         mangled = self.symbol.startswith("_Z")
-        return [self.message, f"{self.file} needs {readable(self.symbol)}" * mangled]
+        return [self.message, f"{self.file} needs {symbol_text(self.symbol)}" * mangled]
 
     def finding(
         self,
@@ -99,11 +93,6 @@ class _Lack:
 
     def rebuild(self, summary: str) -> Fix:
         return rebuild(self.case, self.top, summary)
-
-
-def readable(symbol: str) -> str:
-    old_or_new = "std::__cxx11::string" if string_abi(symbol) == "cxx11" else "std::string"
-    return _STRING.sub(old_or_new, demangle(symbol))
 
 
 def undefined(
@@ -174,35 +163,30 @@ def _namesakes(lack: _Lack) -> list[Definition]:
     return [d for d in same if d.exported and d.name.startswith("_Z")]
 
 
-def _without_abi(symbol: str) -> str:
-    text = _STRING.sub("std::string", demangle(symbol))
-    return re.sub(r"\[abi:cxx11\]|__cxx11::|__1::| ", "", text)
-
-
 def _string_abi(lack: _Lack) -> Finding | None:
     twin = next(
-        (d for d in _namesakes(lack) if _without_abi(d.name) == _without_abi(lack.symbol)), None
+        (d for d in _namesakes(lack) if without_abi(d.name) == without_abi(lack.symbol)), None
     )
-    # A function that only returns a string is marked in the new ABI, and not at all in the old.
-    ours, theirs = (
-        string_abi(name) or "pre-cxx11" for name in (lack.symbol, twin.name if twin else "")
-    )
-    if twin is None or ours == theirs:
+    if twin is None:
         return None
+    ours, theirs = string_abis(lack.symbol, twin.name)
+    if ours == theirs:
+        return None
+    our_flag, their_flag = abi_flag(ours, theirs), abi_flag(theirs, ours)
     return lack.finding(
         "cxx-abi-mismatch",
         f"{lack.file} and {base(twin.path)} were built with different C++ string ABIs",
-        f"{twin.path} has {readable(twin.name)}",
-        f"{lack.file} was compiled with {_ABI_FLAGS[ours]} and {base(twin.path)} with"
-        f" {_ABI_FLAGS[theirs]}, so {lack.short} has another symbol in each.",
+        f"{twin.path} has {symbol_text(twin.name)}",
+        f"{lack.file} was compiled with {our_flag} and {base(twin.path)} with"
+        f" {their_flag}, so {lack.short} has another symbol in each.",
         rebuild(
             lack.case,
             lack.top,
-            f"Rebuild {lack.file} with {_ABI_FLAGS[theirs]} in its compiler flags",
-            variables=appended("CPPFLAGS", _ABI_FLAGS[theirs]),
+            f"Rebuild {lack.file} with {their_flag} in its compiler flags",
+            variables=appended("CPPFLAGS", their_flag),
             isolated=lack.case.trace.load_of("torch") is None,
         ),
-        Fix(f"Use a build of {base(twin.path)} made with {_ABI_FLAGS[ours]}"),
+        Fix(f"Use a build of {base(twin.path)} made with {our_flag}"),
     )
 
 
@@ -218,7 +202,7 @@ def _linkage(lack: _Lack) -> Finding | None:
         "c-linkage-mismatch",
         f"{lack.file} wants {lack.short} with {ours} linkage, but {base(twin.path)} defines it"
         f" with {theirs} linkage",
-        f"{twin.path} has {twin.name}" + f", that is {readable(twin.name)}" * (not wants_cxx),
+        f"{twin.path} has {twin.name}" + f", that is {symbol_text(twin.name)}" * (not wants_cxx),
         "C++ and CUDA compilers mangle a function's name with its parameters, and C does not.",
         lack.rebuild(
             f'Declare {lack.short} extern "C" where the C++ code'
@@ -299,7 +283,7 @@ def _torch(lack: _Lack) -> Finding | None:
     return lack.finding(
         "torch-abi-mismatch",
         f"{lack.file} was built against {kind}, not {installed}",
-        f"{base(twin.path)} has {readable(twin.name)}"
+        f"{base(twin.path)} has {symbol_text(twin.name)}"
         if twin
         else f"{installed} has no {lack.short}",
         "torch's C++ interface changes with each release, so an extension loads only with the"
@@ -336,7 +320,7 @@ def _signature(lack: _Lack) -> Finding | None:
     return lack.finding(
         "undefined-symbol",
         f"{base(twin.path)} has {lack.short}, but with another signature than {lack.file} calls",
-        f"{twin.path} has {readable(twin.name)}",
+        f"{twin.path} has {symbol_text(twin.name)}",
         "Its declaration and its definition differ, or a template was not instantiated."
         if inside
         else f"{lack.file} was compiled against the headers of another version of that library.",

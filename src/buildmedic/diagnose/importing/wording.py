@@ -2,13 +2,13 @@
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from buildmedic.diagnose.findings import make_finding, shortened
 from buildmedic.diagnose.fixes import MOST_FIXES, make_fix
 from buildmedic.diagnose.importing.case import Case
 from buildmedic.host.import_trace import Error, Place
-from buildmedic.host.installs import is_site_folder, read_text
+from buildmedic.host.search_path import is_site_folder, read_text
 from buildmedic.model import Confidence, Evidence, Finding, Fix, Step
 from buildmedic.model.findings import EVIDENCE_CHARS
 
@@ -57,11 +57,6 @@ def quoted(place: Place | None) -> str:
         return ""
     text = read_text(place.path).split("\n")[place.line - 1 : place.line]
     return f"{place}: {text[0].strip()}" if text and text[0].strip() else str(place)
-
-
-def listed(items: Sequence[str], most: int = 4) -> str:
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
 
 
 def python_command(case: Case, *arguments: str) -> str:

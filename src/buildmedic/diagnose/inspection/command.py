@@ -9,10 +9,10 @@ from buildmedic.binaries.fatbin import parse_gpu
 from buildmedic.binaries.formats import DESCRIPTIONS, format_of
 from buildmedic.binaries.link.line import Operand
 from buildmedic.binaries.link.scripts import read_script
-from buildmedic.diagnose.binary_wording import counted
 from buildmedic.diagnose.inspection.examination import Examination
 from buildmedic.diagnose.inspection.files import examine_archive, examine_elf
 from buildmedic.model import Report, UsageError, verdict_of
+from buildmedic.model.amounts import counted
 
 _SEVERITIES = ("error", "warning", "note")
 

@@ -8,8 +8,9 @@ from typing import Any
 from buildmedic.binaries.survey import Survey
 from buildmedic.binaries.versions import Floor
 from buildmedic.catalog.tables import glibc
-from buildmedic.diagnose.binary_wording import ABI_NAMES, listed, size_text, symbols_listed
+from buildmedic.diagnose.binary_wording import ABI_NAMES, symbols_listed
 from buildmedic.model import Bar, Bars, Block, Finding
+from buildmedic.model.amounts import listed, size_text
 
 _MOST_BARS = 7
 _FLOOR_LABELS = {"GLIBC": "glibc", "GLIBCXX": "libstdc++", "CXXABI": "C++ runtime"}

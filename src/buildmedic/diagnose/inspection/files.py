@@ -14,7 +14,7 @@ from buildmedic.binaries.link.inputs import ObjectTables
 from buildmedic.binaries.link.pic import PIC_RULES, suspect_relocations
 from buildmedic.binaries.link.provided import made_by_linker
 from buildmedic.binaries.survey import Survey, survey
-from buildmedic.diagnose.binary_wording import counted, exact_finding, listed, size_text
+from buildmedic.diagnose.binary_wording import exact_finding
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.inspection import loading
 from buildmedic.diagnose.inspection.examination import (
@@ -28,6 +28,7 @@ from buildmedic.diagnose.inspection.gpu_code import examine_gpu_code
 from buildmedic.diagnose.inspection.loadable import check_loadable, extension_of, loadable_rows
 from buildmedic.host.file_trees import files_under
 from buildmedic.model import Fields, Node, Tree
+from buildmedic.model.amounts import counted, listed, size_text
 
 
 def examine_elf(extent: Extent, gpu: int | None, library_path: str) -> Examination:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from buildmedic.binaries.fatbin import Unit, totals, units_without_code_for, with_kernels
 from buildmedic.binaries.survey import Survey
-from buildmedic.diagnose.binary_wording import counted, exact_finding, listed, size_text
+from buildmedic.diagnose.binary_wording import exact_finding
 from buildmedic.diagnose.inspection.examination import Examination
 from buildmedic.model import Fields, Finding, Fix, Table
+from buildmedic.model.amounts import counted, listed, size_text
 
 _KINDS = {"sass": "machine code", "ptx": "PTX", "lto": "LTO, to be linked"}
 

@@ -8,10 +8,11 @@ from buildmedic.binaries.elf import PT_LOAD
 from buildmedic.binaries.elf_symbols import read_symbols
 from buildmedic.binaries.extension import ModuleName, module_name
 from buildmedic.binaries.survey import Survey
-from buildmedic.diagnose.binary_wording import evidence_of, exact_finding, listed, size_text
+from buildmedic.diagnose.binary_wording import evidence_of, exact_finding
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.inspection.examination import Examination
 from buildmedic.model import Finding, Fix
+from buildmedic.model.amounts import listed, size_text
 
 _SMALLEST_PAGE = 4096
 # The page size that a file should allow for, and who uses pages larger than 4 KiB.

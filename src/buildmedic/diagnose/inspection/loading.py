@@ -19,7 +19,6 @@ from buildmedic.catalog.tables import glibc
 from buildmedic.diagnose.binary_wording import (
     evidence_of,
     exact_finding,
-    listed,
     symbol_text,
     symbols_listed,
 )
@@ -29,6 +28,7 @@ from buildmedic.diagnose.providing import provision
 from buildmedic.diagnose.symbol_mismatches import Mismatch, mismatch_finding
 from buildmedic.host.system import machine_facts
 from buildmedic.model import Finding, Fix, Node, Step
+from buildmedic.model.amounts import listed
 
 # Libraries that are missing by design until something else has loaded or installed them.
 _SUPPLIED_LATER = (

@@ -11,11 +11,12 @@ from buildmedic.binaries.survey import Survey
 from buildmedic.binaries.wheel import Wheel
 from buildmedic.catalog.tables import glibc
 from buildmedic.catalog.tables.reading import version
-from buildmedic.diagnose.binary_wording import evidence_of, listed, symbols_listed
+from buildmedic.diagnose.binary_wording import evidence_of, symbols_listed
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.inspection.examination import highest_floors
 from buildmedic.diagnose.inspection.loadable import extension_of
 from buildmedic.model import Finding, Severity
+from buildmedic.model.amounts import listed
 
 _LINUX = re.compile(r"(linux|musllinux_\d+_\d+|manylinux(?:1|2010|2014|_(\d+)_(\d+)))_(.+)")
 _LEGACY_GLIBC = {"manylinux1": (2, 5), "manylinux2010": (2, 12), "manylinux2014": (2, 17)}

@@ -11,7 +11,7 @@ from buildmedic.binaries.formats import DESCRIPTIONS
 from buildmedic.binaries.loader import Dependency
 from buildmedic.binaries.survey import Survey, survey
 from buildmedic.binaries.wheel import Wheel, read_wheel, unpacked_binaries
-from buildmedic.diagnose.binary_wording import counted, evidence_of, listed, size_text
+from buildmedic.diagnose.binary_wording import evidence_of
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.inspection import loading
 from buildmedic.diagnose.inspection.examination import (
@@ -30,6 +30,7 @@ from buildmedic.diagnose.inspection.wheel_tags import (
     tag_findings,
 )
 from buildmedic.model import Fields, Finding, Node, Severity, Table, Tree
+from buildmedic.model.amounts import counted, listed, size_text
 
 _MOST_ROWS = 12
 _MOST_TREES = 3

@@ -14,12 +14,13 @@ from buildmedic.binaries.link.resolution import Resolution, resolve
 from buildmedic.binaries.link.search import indirect_libraries
 from buildmedic.binaries.link.undefined import Undefined, undefined_symbols
 from buildmedic.binaries.link.words import Command, family_of, find_link, find_link_in_script
-from buildmedic.diagnose.binary_wording import counted, listed, symbols_listed
+from buildmedic.diagnose.binary_wording import symbols_listed
 from buildmedic.diagnose.linking.duplicates import duplicate_findings
 from buildmedic.diagnose.linking.inputs import position_dependent, refused_inputs
 from buildmedic.diagnose.linking.overflow import check_range
 from buildmedic.diagnose.linking.references import undefined_findings, worth_reporting
 from buildmedic.model import Fields, InputError, Report, Table, UsageError, Verdict, verdict_of
+from buildmedic.model.amounts import counted, listed
 
 _MOST_TARGETS = 20
 _PRODUCTS = {"shared": "shared library", "executable": "program", "relocatable": "object"}

@@ -12,16 +12,11 @@ from buildmedic.binaries.elf_symbols import STT_FILE, STT_OBJECT
 from buildmedic.binaries.link.inputs import LinkObject, Pull, StaticLibrary
 from buildmedic.binaries.link.resolution import Resolution
 from buildmedic.binaries.link.symbols import Duplicate
-from buildmedic.diagnose.binary_wording import (
-    counted,
-    exact_finding,
-    listed,
-    symbol_text,
-    symbols_listed,
-)
+from buildmedic.diagnose.binary_wording import exact_finding, symbol_text, symbols_listed
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.host.submodules import Submodule, read_submodules, update_commands
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import counted, listed
 
 _MIXING = (
     "--allow-multiple-definition: it links, but takes some functions from each copy,"

@@ -10,18 +10,13 @@ from dataclasses import replace
 from buildmedic.binaries.link.nearby import similar_files
 from buildmedic.binaries.link.product import NonPic, Product
 from buildmedic.binaries.link.resolution import Refusal, Resolution
-from buildmedic.diagnose.binary_wording import (
-    counted,
-    evidence_of,
-    exact_finding,
-    listed,
-    symbol_text,
-)
+from buildmedic.diagnose.binary_wording import evidence_of, exact_finding, symbol_text
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.fixes import make_fix
 from buildmedic.diagnose.providing import provision
 from buildmedic.host.system import machine_facts
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.amounts import counted, listed
 
 _SYSTEM_FOLDERS = ("/usr/", "/lib/", "/lib64/")
 

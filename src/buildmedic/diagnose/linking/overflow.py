@@ -23,8 +23,9 @@ from buildmedic.binaries.link.reach import (
     loaded_size,
     measure_reach,
 )
-from buildmedic.diagnose.binary_wording import counted, exact_finding, listed, size_text
+from buildmedic.diagnose.binary_wording import exact_finding
 from buildmedic.model import Bar, Bars, Block, Finding, Fix
+from buildmedic.model.amounts import counted, listed, size_text
 
 SCRIPT_NAME = "fatbin-last.ld"
 

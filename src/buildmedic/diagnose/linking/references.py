@@ -18,14 +18,10 @@ from buildmedic.binaries.link.search import Indirect
 from buildmedic.binaries.link.symbols import IN_OBJECTS
 from buildmedic.binaries.link.undefined import Undefined
 from buildmedic.binaries.lookalikes import Lookalike, Lookalikes
-from buildmedic.diagnose.binary_wording import (
-    exact_finding,
-    listed,
-    symbol_text,
-    symbols_listed,
-)
+from buildmedic.diagnose.binary_wording import exact_finding, symbol_text, symbols_listed
 from buildmedic.diagnose.symbol_mismatches import Mismatch, mismatch_finding
 from buildmedic.model import Finding, Fix
+from buildmedic.model.amounts import listed
 
 # Comparing spellings means demangling; a link that misses more than this lacks a whole library.
 _MOST_COMPARED = 300

@@ -7,20 +7,11 @@ from buildmedic.logs.lines import Lines
 from buildmedic.logs.timing.ansible import Playbook, read_playbook
 from buildmedic.logs.timing.stretch import Stretch
 from buildmedic.model import Finding
+from buildmedic.model.amounts import duration
 
 # A task that was skipped is in the table of slow ones too, if the playbook has few.
 _SURELY_RAN = 1.0
 _MOST_VARIANTS = 4
-
-
-def duration(seconds: float) -> str:
-    if seconds < 10:
-        return f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s"
-    if (whole := round(seconds)) < 3600:
-        minutes, rest = divmod(whole, 60)
-        return f"{whole} s" if whole < 100 else f"{minutes} min" + f" {rest} s" * bool(rest)
-    hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{hours} h" + f" {minutes} min" * bool(minutes)
 
 
 def with_task_time(finding: Finding, lines: Lines) -> Finding:

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from buildmedic.diagnose.binary_wording import listed
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.watching import VAGUE
 from buildmedic.model import Evidence, Finding, Report, TestResult
+from buildmedic.model.amounts import listed
 
 _STOPPED_EARLY = re.compile(rb"stopping after \d+ fail|Interrupted: \d+ error")
 _TAIL_BYTES = 4096

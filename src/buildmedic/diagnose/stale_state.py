@@ -12,7 +12,7 @@ from pathlib import Path
 
 from buildmedic.diagnose.findings import make_finding
 from buildmedic.diagnose.fixes import make_fix
-from buildmedic.host.leftovers import header_lists_naming
+from buildmedic.host.build_files import header_lists_naming
 from buildmedic.host.locks import Lock
 from buildmedic.model import Evidence, Facts, Finding, Step
 

@@ -1,0 +1,48 @@
+"""Counts, lists, sizes and times in words, the same for every command."""
+
+from collections.abc import Iterable
+
+
+def counted(count: int, noun: str) -> str:
+    plural = noun[:-1] + "ies" if noun.endswith("ry") else noun + "s"
+    return f"{count:,} {noun if count == 1 else plural}"
+
+
+def listed(items: Iterable[object], most: int = 3) -> str:
+    """`a, b and c`, or `a, b, c and 4 more`. A single one past `most` is named, not counted."""
+    words = list(dict.fromkeys(map(str, items)))
+    if len(words) > most + 1:
+        words = [*words[:most], f"{len(words) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def size_text(size: float) -> str:
+    for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
+        if size >= scale:
+            return (
+                f"{size / scale:.{2 if unit == 'GiB' else 1}f}".rstrip("0").rstrip(".") + f" {unit}"
+            )
+    return f"{size:.0f} B"
+
+
+def rough_size(size: int) -> str:
+    """For memory and disk space, which change by the moment."""
+    return f"{size / (1 << 30):.1f} GiB" if size >= 1 << 30 else f"{size >> 20} MiB"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 10:
+        return f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s"
+    if (whole := round(seconds)) < 3600:
+        minutes, rest = divmod(whole, 60)
+        return f"{whole} s" if whole < 100 else f"{minutes} min" + f" {rest} s" * bool(rest)
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{hours} h" + f" {minutes} min" * bool(minutes)
+
+
+def rough_duration(seconds: float) -> str:
+    """For a build that is running, or an estimate."""
+    if seconds < 90:
+        return f"{seconds:.1f} s" if seconds < 10 and seconds % 1 else f"{seconds:.0f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"
