@@ -181,7 +181,8 @@ def _without_rejected_wheels(lines: Lines) -> Lines:
     if not names:
         return lines
     rejected = re.compile("|".join(map(re.escape, names)))
-    return Lines([line._replace(text=rejected.sub("", line.text)) for line in lines])
+    every = (lines[index] for index in range(len(lines)))
+    return Lines([line._replace(text=rejected.sub("", line.text)) for line in every])
 
 
 def is_compile_command(text: str) -> bool:
