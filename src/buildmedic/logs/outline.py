@@ -83,7 +83,7 @@ _SUCCESSES: tuple[tuple[str, str, tuple[str, ...], tuple[str, ...]], ...] = (
         "configure",
         r"^-- Configuring done|^config\.status: creating|^Build targets in project: ",
         ("-- Configuring done", "config.status: creating", "Build targets in project"),
-        ("-- ", "checking ", "The Meson build system"),
+        ("-- The ", "-- Found ", "-- Looking for ", "checking ", "The Meson build system"),
     ),
     (
         "bazel",
