@@ -65,6 +65,7 @@ def cmake_project(folder, lines):
     return write(folder, files)
 
 
+@pytest.mark.full
 def test_scikit_build_core_with_a_config_setting(tmp_path):
     need("cmake")
     lines = "target_compile_definitions(_fast PRIVATE ANSWER=${ANSWER})\ninstall(TARGETS _fast DESTINATION tiny)"
@@ -82,6 +83,7 @@ def test_a_cmake_module_that_is_never_installed_is_missed(tmp_path):
     assert finding.evidence[0].text == "CMakeLists.txt:4 declares _fast"
 
 
+@pytest.mark.full
 def test_meson_python_gets_the_job_count(tmp_path):
     files = {
         "pyproject.toml": pyproject(["meson-python"], "mesonpy"),
@@ -129,6 +131,7 @@ pub unsafe extern "C" fn PyInit__fast() -> *mut c_void {
 """
 
 
+@pytest.mark.full
 def test_maturin_extension_module(tmp_path):
     """No crate registry is needed: maturin knows pyo3-ffi by its name, and a local crate has it."""
     need("cargo")
@@ -301,6 +304,9 @@ def test_a_build_command_runs_in_its_own_environment_and_must_leave_a_wheel(tmp_
 @pytest.mark.full
 def test_pip_serves_where_there_is_no_uv(tmp_path):
     source = projects.extension_project(tmp_path / "src")
+    (source / "pyproject.toml").unlink()
+    script = (source / "setup.py").read_text()
+    (source / "setup.py").write_text(script.replace("setup(", "setup(name='tiny', version='1', "))
     report = build(source, tmp_path, installer="pip", test=CALLS_IT)
     assert_verified(report, tmp_path)
     assert "Created wheel for tiny" in Path(step(report, "build")["log"]).read_text()

@@ -137,6 +137,7 @@ def test_preflight_stops_before_any_environment_is_made(tmp_path):
     assert report.findings[0].problem == "compiler-missing"
 
 
+@pytest.mark.full
 def test_fix_repairs_the_build_and_says_how(tmp_path):
     need("cc")
     source = projects.extension_project(tmp_path / "src", c_module(before="int shared;"), setup="")
@@ -152,6 +153,7 @@ def test_fix_repairs_the_build_and_says_how(tmp_path):
     assert "-fcommon" in step(report, "build")["changes"][0]["change"]
 
 
+@pytest.mark.full
 def test_a_dependency_without_a_wheel_is_built_once(tmp_path):
     count = tmp_path / "count"
     pure_project(

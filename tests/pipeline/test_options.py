@@ -15,7 +15,7 @@ from support.tools import buildmedic
 
 
 def test_every_option_is_on_the_command_line_in_the_function_and_in_the_table():
-    shared = {"as_json", "format", "output", "show_all", "show_why"}
+    shared = {"as_json", "format", "output", "show_all", "show_why", "job", "db"}
     ours = {parameter.name for parameter in command.params} - shared
     assert ours == {"source", *ALL_OPTIONS} <= set(inspect.signature(build).parameters)
     assert {name.replace("_", "-") for name in ours} <= set(KEYS)

@@ -113,6 +113,7 @@ def test_cuda_asked_for_but_absent(tmp_path):
     assert rejected(tmp_path, "no-cuda", "verify", expect_cuda=True).problem == "cuda-not-in-wheel"
 
 
+@pytest.mark.full
 def test_a_probe_that_drops_the_extension_is_found_without_a_word_from_setuptools(tmp_path):
     script = """
         import subprocess
@@ -172,6 +173,7 @@ def test_an_undeclared_dependency_is_not_supplied_by_the_users_path(tmp_path):
     assert "helper, add it to the dependencies of tiny" in finding.fixes[0].summary
 
 
+@pytest.mark.full
 def test_an_expected_name_is_traced_to_the_source(tmp_path):
     code = c_module().replace(
         '{{"answer"', '{\n#ifdef WITH_GPU\n{"warp", answer, METH_NOARGS},\n#endif\n{"answer"'

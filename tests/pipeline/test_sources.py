@@ -78,6 +78,7 @@ def test_a_damaged_sdist_is_refused(tmp_path):
     assert not list(tmp_path.rglob("outside"))
 
 
+@pytest.mark.full
 def test_a_git_url_follows_its_branch_or_stays_at_its_revision(tmp_path):
     pure_project(tmp_path / "repo/py", package="old = 1")
     first = commit(tmp_path / "repo")

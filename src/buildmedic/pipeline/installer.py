@@ -22,6 +22,10 @@ from buildmedic.pipeline.workspace import emptied, publish, remove
 _OLDEST_FOR_UV = (3, 8)
 # From this release on, a repeated --config-settings key keeps every value.
 _OLDEST_USABLE_PIP = (23, 1)
+# An old pip cannot find these by itself on an index that leaves out Requires-Python.
+_LAST_PIP = {"3.6": "pip<22", "3.7": "pip<24.1"}
+# Before 25.3, pip runs a bare setup.py in its own environment, which may lack `wheel`.
+_ISOLATED = "--use-pep517"
 _BUILT = re.compile(r"Created wheel for \S+: filename=(\S+\.whl)")
 _FROM_AN_INDEX = re.compile(r"-(?:many|musl)linux[^-]*\.whl$")
 _LOG_BYTES = 1 << 28
@@ -89,7 +93,8 @@ class Installer:
             self._install(made, ["pip"], executor)
         elif not self.uv and self.python.version < (3, 10):
             # The pip that came with these knows too few manylinux tags and options.
-            self._install(made, ["--upgrade", "pip"], executor, check=False)
+            newest = _LAST_PIP.get(self.python.short_version, "pip")
+            self._install(made, ["--upgrade", newest], executor, check=False)
         return made
 
     def install(self, target: Environment, wanted: Sequence[str], executor: Executor) -> list[str]:
@@ -116,7 +121,7 @@ class Installer:
             argv += [f"--config-setting={setting}" for setting in options.config_setting]
         else:
             argv = [*self._pip(executor, own=options.no_isolation), "wheel", "--no-deps"]
-            argv += ["--wheel-dir", str(out)]
+            argv += ["--wheel-dir", str(out), *[_ISOLATED] * (not options.no_isolation)]
             argv += [f"--config-settings={setting}" for setting in options.config_setting]
         return [*argv, *["--no-build-isolation"] * options.no_isolation, "."]
 
@@ -130,7 +135,7 @@ class Installer:
             "--dest",
             str(folder),
         ]
-        argv += ["--no-build-isolation"] * unisolated
+        argv += ["--no-build-isolation" if unisolated else _ISOLATED]
         argv += [wanted] if "://" in wanted else ["--no-binary", name, wanted]
         self._watch(argv, folder, "download", executor)
 
@@ -173,7 +178,7 @@ class Installer:
         argv = [*self._pip(executor), "wheel", "--prefer-binary", "--wheel-dir", str(staging)]
         log = executor.log.with_stem(f"{executor.log.stem}-wheels")
         try:
-            self._watch([*argv, *wanted], staging, "wheels", executor)
+            self._watch([*argv, _ISOLATED, *wanted], staging, "wheels", executor)
         finally:
             # Also after a failure or Ctrl-C: the wheels that did build may have taken an hour.
             built = _BUILT.findall(text_of(log, _LOG_BYTES))
