@@ -3,6 +3,7 @@
 import click
 
 from buildmedic.cli.reporting import Output, report_options
+from buildmedic.cli.times import as_seconds
 
 
 @click.command("imports", short_help="Why does this import fail, or lack its compiled part?")
@@ -13,7 +14,11 @@ from buildmedic.cli.reporting import Output, report_options
     help="The interpreter: a path, an environment's folder or a version [the python on PATH].",
 )
 @click.option(
-    "--timeout", type=float, default=60, metavar="SECONDS", help="Time limit of an import [60]."
+    "--timeout",
+    metavar="TIME",
+    default="60s",
+    callback=as_seconds,
+    help="Stop an import after 90s, 5m [60s].",
 )
 @report_options
 def command(targets: tuple[str, ...], python: str | None, timeout: float, output: Output) -> int:

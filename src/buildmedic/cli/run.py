@@ -1,7 +1,6 @@
 """`buildmedic run`."""
 
 import contextlib
-import re
 import signal
 import sys
 from pathlib import Path
@@ -12,21 +11,12 @@ import click
 from buildmedic.cli.recording import Record, job_options
 from buildmedic.cli.reporting import Output, report_options
 from buildmedic.cli.rules import ignore_option, rules_option
+from buildmedic.cli.times import as_seconds
 from buildmedic.model import UsageError
 from buildmedic.model.scrubbing import scrub
 from buildmedic.render.progress import ProgressBar
 from buildmedic.repair.console import Console
 from buildmedic.repair.running import MAX_ATTEMPTS, STALL_SECONDS, run
-
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600}
-
-
-def _duration(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    if not (found := re.fullmatch(r"(\d+(?:\.\d+)?|\.\d+)([smh]?)", text)):
-        raise click.BadParameter("give seconds, or a time such as 90s, 45m or 2h")
-    return float(found[1]) * _UNITS[found[2]]
 
 
 def _notify(line: str) -> None:
@@ -59,14 +49,14 @@ def _ask(question: str) -> bool:
     help="Most builds to run.",
 )
 @click.option(
-    "--timeout", metavar="TIME", callback=_duration, help="Stop an attempt after 90s, 45m, 2h."
+    "--timeout", metavar="TIME", callback=as_seconds, help="Stop an attempt after 90s, 45m, 2h."
 )
 @click.option(
     "--stall-after",
     metavar="TIME",
     default=f"{STALL_SECONDS:.0f}s",
     show_default=True,
-    callback=_duration,
+    callback=as_seconds,
     help="Say what is running after this much silence.",
 )
 @click.option("--quiet", "-q", is_flag=True, help="Show a progress bar in place of the output.")

@@ -104,7 +104,7 @@ def _foreign(resolution: Resolution, refusals: list[Refusal]) -> Finding:
     mixed = {owner.library.name for owner in own if owner.library}
     whole = {name for name, count in Counter(owners).items() if count > 3} - mixed
     names = [o if o in whole else refusal.name for o, refusal in zip(owners, refusals, strict=True)]
-    rebuild = f"Rebuild {listed(owners)} from a clean folder, or get a copy, for {target}"
+    rebuild = f"Rebuild {listed(owners)} for {target} from a clean folder, or link a copy for it"
     switch = f"Every object is for {kinds}: link with its toolchain, not {resolution.line.driver}"
     return exact_finding(
         "wrong-architecture",
