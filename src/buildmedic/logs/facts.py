@@ -20,7 +20,7 @@ _SIGNS: dict[str, dict[str, tuple[str, ...]]] = {
     "os": {
         "windows": (
             "win-amd64", "win_amd64", "WinError", "Visual Studio", "Visual C++", "\\site-packages",
-            ":\\Users\\", "cl.exe", "error LNK", "DLL load failed", ":/Users/", "MSVC ",
+            ":\\Users\\", "cl.exe", "error LNK", "DLL load failed", ":/Users/", "MSVC 1",
         ),
         "macos": (
             "macosx", "/Users/", "apple-darwin", "-darwin", ".dylib", "/opt/homebrew", "AppleClang",

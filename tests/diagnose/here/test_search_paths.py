@@ -261,3 +261,11 @@ def test_a_copy_with_the_missing_symbol_version_is_found(world):
         )
     world.sh(f"gcc main.c -Lnew/lib -lquux -Wl,-rpath,{world.project}/old/lib -o app", check=True)
     assert world.passes(world.explain("./app").fixes[0])
+
+
+def test_the_compilers_own_limits_h_does_not_stand_for_the_c_librarys(world):
+    own = world.sh("gcc -print-file-name=include").stdout.strip()
+    world.script("gcc", f'exec {need("gcc")} -nostdinc -isystem {own} -idirafter {world.home} "$@"')
+    world.env["CC"] = "gcc"
+    world.write("a.c", "#include <limits.h>\n")
+    assert "but this machine has it" not in world.explain("gcc -c a.c").summary

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 from buildmedic.catalog.tables import packages
 from buildmedic.diagnose.advisers import Case
@@ -39,6 +40,14 @@ _FAILED_CHECK = re.compile(
 # Words of an error message that are also the names of programs or libraries.
 _PLAIN_WORDS = frozenset(
     {"find", "file", "make", "which", "as", "c", "m", "r", "go", "free", "patch", "check", "string"}
+)
+# How a setup script says, in its own words, that it lacks something.
+_LACK = re.compile(
+    r"(?i)(?:can(?:no|')t|could(?: not|n't)|unable to|failed to) (?:find|locate)|not found"
+    r"|(?:need to|must|please) install|(?:must be|not) installed|(?:is|are) (?:required|missing)"
+)
+_OWN_EXCEPTION = re.compile(
+    r"(?:Exception|(?:Runtime|OS|Value|System|\S*(?:Setup|Platform))Error): "
 )
 
 
@@ -83,6 +92,28 @@ def check(case: Case) -> Case:
         if "key" in (found := _provided(case, _any_kind(name))).values:
             return found.with_values(name=name)
     return case.with_values(name=names[0] if names else None)
+
+
+def own_words(case: Case) -> Case:
+    """A setup script that looks for a library by itself, and stops with a sentence of its own."""
+    message = "".join(case.messages[:1])
+    if "installer" not in case.facts or not _LACK.search(message):
+        return case
+    if message[0].islower() and case.problem == "step-failed":  # The sentence began a line above.
+        above = case.nearby.partition(message)[0].splitlines()[-1:]
+        message = " ".join([*above, message])
+    elif case.problem == "python-exception" and not _OWN_EXCEPTION.match(message):
+        return case
+    # Libraries are also called "event", "magic" and "archive".
+    sure = re.search(r"(?i)\b(?:headers?|librar|lib\w|develop|install)|\.h\b", message)
+    words = [word.strip(".") for word in re.findall(r"[\w./+-]+", message)]
+    for name in [*words, *map(" ".join, pairwise(words))] if sure else ():
+        key = name.replace(" ", "")
+        if name.lower() in _PLAIN_WORDS or re.match(r"(?i)python|pip|cython|\w\w?$", key):
+            continue
+        if "key" in (found := _provided(case, _any_kind(key))).values:
+            return found.as_problem("configure-library-missing", name=name)
+    return case
 
 
 def cmake_command(case: Case) -> Case:

@@ -109,9 +109,10 @@ def _with_gap(report: Report, gap: str) -> Report:
 def refined(finding: Finding, machine: Machine) -> Finding:
     if outcome := _examine(finding, machine):
         finding = applied(finding, outcome)
-    if (target := _failed_import(finding)) and not any(
-        "buildmedic imports" in (fix.command or "") for fix in finding.fixes
-    ):
+    offered = any("buildmedic imports" in (fix.command or "") for fix in finding.fixes)
+    # An isolated build's environment is gone, so its imports cannot be examined.
+    gone = machine.facts.get("isolated") == "yes"
+    if not offered and not gone and (target := _failed_import(finding)):
         finding = replace(finding, fixes=(*finding.fixes, python.imports_fix(target, machine)))
     return finding
 
@@ -198,4 +199,4 @@ def _failed_import(finding: Finding) -> str | None:
     if not all(part.isidentifier() for part in module.split(".")):
         return "MODULE"
     name = finding.values.get("name", "")
-    return f"{module}:{name}" if name.isidentifier() else module
+    return f"{module}:{name}" if name.isidentifier() and name != module else module

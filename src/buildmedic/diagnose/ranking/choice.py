@@ -148,6 +148,9 @@ def _with_its_prelude(build: Build, hit: Hit, loose: list[Hit]) -> Root:
         if prelude.role == "symptom" and hit.role == "cause":
             continue
         stopped = any(0 < r.line - prelude.line <= 3 and r.line < hit.line for r in build.relays)
+        # setuptools gives up with this line. uv shows it apart from the traceback that follows.
+        gave_up = build.lines.plain[prelude.line].startswith("error: command '")
+        stopped = stopped or (gave_up and hit.kind == "exception" and not hit.rule)
         name = prelude.identity[1]
         told = " ".join(build.lines.plain[hit.start : hit.end + 1]).lower()
         named = len(name) > 2 and re.search(rf"(?<![a-z]){re.escape(name.lower())}(?![a-z])", told)

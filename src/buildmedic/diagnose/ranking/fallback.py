@@ -3,6 +3,7 @@
 import re
 
 from buildmedic.diagnose.ranking.choice import QUIET_LINES
+from buildmedic.diagnose.ranking.harmless import pip_scripts
 from buildmedic.diagnose.ranking.hits import Build, Hit
 from buildmedic.logs.readers import Message
 from buildmedic.logs.readers.voices import voice
@@ -38,7 +39,8 @@ _ERROR_WORD = (
 )
 _TROUBLE_WORD = (
     r"(?i)\b(?:errors?|fail(?:ed|ure|s)?|denied|refus\w+|not found|cannot|can't|unable|timed out"
-    r"|invalid|missing|exceed\w*|HTTP [45]\d\d)\b"
+    r"|invalid|missing|exceed\w*|HTTP [45]\d\d|could not|couldn't|(?:need to|must|please) install"
+    r"|must be installed|(?:is|are) required)\b"
 )
 _ALARM = r"\bFAIL(?:ED|URE)?\b|^Error\b|\) failed[,.!]|\blimit exceeded"
 _BOILERPLATE = (
@@ -106,6 +108,7 @@ def _likeliest_line(build: Build, guess_freely: bool) -> int | None:
     spoken_for.update(hit.line for hit in build.hits if hit.harmless or hit.kind == "prose")
     for relay in build.all_relays:
         spoken_for.update(range(relay.start, relay.line))
+    spoken_for.update(*pip_scripts(build))
 
     def matching(pattern: str, lines: range) -> list[int]:
         return [

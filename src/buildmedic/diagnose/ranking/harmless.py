@@ -65,9 +65,8 @@ def _stretches(build: Build, exit_status: int | None) -> Iterator[Survived]:
     for index in lines.find("(ignored)"):
         # Make echoes a recipe's line, which then fails: its output is the few lines above.
         yield Survived(range(index - 2, index + 1), "make ignored this failure")
-    for start in lines.find("exec(compile('''"):
-        end = next((at for at in lines.find("cwd: ") if 0 < at - start < 60), start)
-        yield Survived(range(start, end), "it is part of a script that pip shows", True)
+    for script in pip_scripts(build):
+        yield Survived(script, "it is part of a script that pip shows", True)
     for start, line, tool in build.successes:
         if tool == "job" and not (build.relays and build.relays[-1].line > line):
             yield Survived(range(line), f"the job succeeded on line {build.number(line)}")
@@ -78,6 +77,14 @@ def _stretches(build: Build, exit_status: int | None) -> Iterator[Survived]:
             )
     if exit_status == 0:
         yield Survived(range(len(lines)), "the command exited with 0")
+
+
+def pip_scripts(build: Build) -> Iterator[range]:
+    """`pip -v` prints the script that runs setup.py, quoted for a shell, error texts and all."""
+    for start in build.lines.find("exec(compile('"):
+        ends = (at for at in build.lines.find("cwd: ") if 0 < at - start < 60)
+        if build.lines.plain[start].startswith("exec(compile('"):
+            yield range(start, next(ends, start))
 
 
 def _steps(build: Build) -> Iterator[Survived]:

@@ -12,7 +12,9 @@ from buildmedic.model import Confidence
 _REACH = 300
 _ONE_FAILURE = 20
 _CAUSES = ("compile", "link", "configure", "loose", "exception", "output")
+_NO_COMPILER = ("program-missing", "compiler-missing")
 _MOST_SUSPECTS = 10
+_GAVE_UP = r"[Cc]ommand '.+' (?:failed|returned non-zero)|unable to execute '"
 
 
 class Suspect(NamedTuple):
@@ -58,11 +60,12 @@ def _unannounced(build: Build) -> Iterator[Suspect]:
     for name, start in last_tries.items():
         end = ends[start]
         output = "\n".join(lines.plain[start : min(end, start + _REACH)])
-        gave_up = re.search(r"[Cc]ommand '.+' (?:failed|returned non-zero)", output)
+        gave_up = re.search(_GAVE_UP, output)
         if not gave_up or re.search(r" -(?:shared|bundle) | /DLL ", output):
             continue
         for hit in build.hits[bisect_left(places, start) : bisect_left(places, end)]:
-            if hit.kind == "compile" and "succeeded" in hit.harmless:
+            stopped = hit.kind == "compile" or hit.problem.id in _NO_COMPILER
+            if stopped and "succeeded" in hit.harmless:
                 build.decisions.append(f"{name} failed to compile and was never linked.")
                 problem = build.catalog["extension-skipped"]
                 yield Suspect(Hit(hit.line, start, hit.line, "output", problem, {}), hit, "likely")

@@ -95,6 +95,8 @@ def _guess(build: Build, exit_status: int | None) -> Root | None:
 def _last_warning(build: Build, hits: list[Hit]) -> Root | None:
     """A known complaint just before the failure, when no error of any kind comes after it."""
     ends = [relay.line for relay in build.relays] or [len(build.lines) - 1]
+    # A traceback through setuptools is long, and nothing happens while it is printed.
+    starts = {relay.line: relay.start for relay in build.relays}
     errors = [h.line for h in build.hits if h.kind == "loose" and not (h.harmless or h.rule)]
     for hit in hits:
         end = next((line for line in ends if line >= hit.line), None)
@@ -104,7 +106,7 @@ def _last_warning(build: Build, hits: list[Hit]) -> Root | None:
             or any(hit.line < at < end for at in errors)
         ):
             continue
-        if (distance := build.distance(hit.line, end)) <= QUIET_LINES:
+        if (distance := build.distance(hit.line, starts.get(end, end))) <= QUIET_LINES:
             said = f"Line {build.number(hit.line)} may be harmless, but no error follows it."
             build.decisions.append(said)
             last_words = distance <= _NEAR_THE_END and hit.kind != "warning"

@@ -1,0 +1,94 @@
+"""Setup scripts that look for things by themselves, and report or hide what they lack."""
+
+import pytest
+
+import buildmedic
+
+PIP_FAILS = """\
+Collecting boxops==1.0
+  Running command python setup.py egg_info
+  {said}
+  error: subprocess-exited-with-error
+
+  × python setup.py egg_info did not run successfully.
+  │ exit code: 1
+  ╰─> See above for output.
+
+  note: This error originates from a subprocess, and is likely not a problem with pip.
+  full command: /home/user/venv/bin/python -c '
+  exec(compile('"'"''"'"''"'"'
+  try:
+      import setuptools
+  except ImportError as error:
+      print("ERROR: no setuptools")
+  '"'"''"'"''"'"' % ('"'"'/tmp/pip-install-a/boxops/setup.py'"'"',), "<caller>", "exec"))' egg_info
+  cwd: /tmp/pip-install-a/boxops/
+error: metadata-generation-failed
+"""
+TRACEBACK = 'Traceback (most recent call last):\n    File "setup.py", line 9, in <module>\n  '
+
+
+def cause(said):
+    log = PIP_FAILS.format(said=said)
+    return buildmedic.explain(text=log, facts={"distro": "debian"}).findings[0]
+
+
+@pytest.mark.parametrize(
+    ("said", "package"),
+    [
+        ("Please install the libsodium headers first", "libsodium-dev"),
+        ("Couldn't locate an Open BLAS installation.", "libopenblas-dev"),
+        ("The 'zstd.h' and 'zdict.h' files\n  are missing. Install them.", "libzstd-dev"),
+        (TRACEBACK + "RuntimeError: the GSL library is required", "libgsl-dev"),
+    ],
+)
+def test_a_library_that_the_script_asks_for_is_looked_up(said, package):
+    assert cause(said).fixes[0].command == f"apt-get install {package}"
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Cannot find the archive of test data",
+        "You need to install the Quux library",
+        TRACEBACK + "KeyError: 'zlib library not found'",
+    ],
+)
+def test_other_complaints_are_quoted_and_install_nothing(said):
+    found = cause(said)
+    assert found.summary in said
+    assert not any(fix.steps for fix in found.fixes)
+
+
+def test_an_extension_dropped_in_silence_for_want_of_a_compiler_is_suspect():
+    log = (
+        "running build_ext\nbuilding 'boxops._fast' extension\ngcc -fPIC -c fast.c -o fast.o\n"
+        "unable to execute 'gcc': No such file or directory\n"
+        "running install_lib\nSuccessfully installed boxops-1.0\n"
+    )
+    report = buildmedic.explain(text=log, exit_status=0)
+    assert (report.verdict, report.findings[0].problem) == ("suspect", "extension-skipped")
+
+
+def test_a_pin_that_is_sure_to_exist_comes_before_a_release_that_may_not():
+    found = cause("error in boxops setup command: use_2to3 is invalid.")
+    assert found.fixes[0].steps[0].value == "setuptools<58"
+
+
+def test_a_long_traceback_does_not_part_a_failed_probe_from_the_failure():
+    frames = '  File "setuptools/dist.py", line 9, in run_command\n      run()\n  ' * 40
+    relay = "subprocess.CalledProcessError: Command '['pkg-config', 'zlib']' returned non-zero exit status 1."
+    probe = "Package zlib was not found in the pkg-config search path.\n  "
+    assert (
+        cause(probe + TRACEBACK + frames + relay).fixes[0].command == "apt-get install zlib1g-dev"
+    )
+
+
+def test_a_missing_compiler_beats_the_exception_of_a_script_that_carried_on():
+    said = "error: command 'gcc' failed: No such file or directory\n  " + "running clean\n  " * 20
+    assert cause(said + TRACEBACK + "ValueError: nothing was made").problem == "compiler-missing"
+
+
+def test_a_help_text_that_mentions_msvc_does_not_make_the_log_one_from_windows():
+    log = "--msvc-syntax  print fragments in MSVC syntax\n/usr/bin/ld: cannot find -lz\n"
+    assert buildmedic.explain(text=log).facts["os"] == "linux"
