@@ -24,6 +24,8 @@ def loaded(path, text, encoding="utf-8"):
     ("text", "complaint"),
     [
         ("[[problem]\n", "not valid TOML"),
+        ('[[problem]]\nid =\xa0"a"\n', "the line has a no-break space"),
+        ("```toml\n" + HEAD, "the line has a Markdown fence"),
         ('[problem]\nid = "a"\n', "problem: must be an array of tables"),
         ('[[problems]]\nid = "a"\n', "problems: unknown key; did you mean 'problem'?"),
         ('[[problem]]\ntitle = "t"\n', "problem 1: id: is required"),

@@ -209,3 +209,11 @@ def test_linker_scripts_that_multiply_do_not_pass(capped, tmp_path, files):
     done = capped("link -- ld -shared a.o s0", {**files, "s9": "/* nothing */"})
     assert done.returncode in (1, 2), done.stderr
     assert "script" in done.stdout + done.stderr
+
+
+@on_x86_64
+def test_scripts_of_one_endless_word_or_of_blank_lines_take_no_time(capped, tmp_path):
+    Workbench(tmp_path).object("a.o", "int a;")
+    files = {"versions": "a" * MIB, "blank": "\n" * MIB + "word"}
+    done = capped("link -- ld -shared --version-script versions a.o blank", files)
+    assert (done.returncode, "blank" in done.stdout) == (1, True), done.stderr

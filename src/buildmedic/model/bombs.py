@@ -26,6 +26,8 @@ def check_growth(name: object, packed: int, unpacked: int) -> None:
 def check_zip(name: object, archive: "zipfile.ZipFile", packed: int) -> None:
     """The sizes in its index can be trusted, as zipfile reads no member past its stated size."""
     for entry in archive.infolist():
+        if not entry.filename:
+            raise InputError(f"{name}: is damaged: a member has no name")
         if method := _UNBOUNDED_METHODS.get(entry.compress_type):
             raise InputError(f"{name}: is a zip file compressed with {method}; unpack it first")
     check_growth(name, packed, sum(entry.file_size for entry in archive.infolist()))

@@ -61,6 +61,11 @@ def find_uv(choice: str, env: Mapping[str, str]) -> str | None:
     return found
 
 
+def _suits_uv(folder: Path) -> bool:
+    """uv refuses a path that is not UTF-8, and misreads accents in a Latin-1 locale."""
+    return os.fsencode(folder).decode(errors="replace") == str(folder)
+
+
 class Installer:
     def __init__(
         self,
@@ -71,7 +76,7 @@ class Installer:
         env: Mapping[str, str],
     ) -> None:
         self.python, self.folder, self.wheelhouse = python, folder, wheelhouse
-        self.uv = uv if python.version >= _OLDEST_FOR_UV else None
+        self.uv = uv if python.version >= _OLDEST_FOR_UV and _suits_uv(folder) else None
         self._user_env = env
         self._tools: Environment | None = None
 

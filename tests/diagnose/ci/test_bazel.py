@@ -123,6 +123,20 @@ def test_events_saved_by_powershell_read_the_same(tmp_path):
     assert outcomes(explain(tmp_path / "e.json")) == OUTCOMES
 
 
+def test_events_with_sorted_keys_or_under_a_fence_read_the_same():
+    text = (RECORDED / "events.json").read_text()
+    by_key = "\n".join(json.dumps(json.loads(row), sort_keys=True) for row in text.splitlines())
+    for pasted in (by_key, f"```json\n{text}```\n"):
+        assert outcomes(explain(text=pasted)) == OUTCOMES
+
+
+def test_events_gathered_into_one_array_are_refused():
+    events = [json.loads(row) for row in (RECORDED / "events.json").read_text().splitlines()]
+    for indent in (None, 2):
+        with pytest.raises(InputError, match="one whole JSON event a line"):
+            explain(text=json.dumps(events, indent=indent))
+
+
 def test_events_that_were_reformatted_are_refused():
     with pytest.raises(InputError, match="one whole JSON event a line"):
         explain(text='{"id":{"started":{}},\n "children": []}\n')

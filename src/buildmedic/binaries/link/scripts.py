@@ -16,7 +16,7 @@ _TOKEN = re.compile(r'"[^"]*"|[(){};]|[^\s(){};,"]+')
 _WITHOUT_EFFECT = frozenset({"OUTPUT_FORMAT", "OUTPUT_ARCH", "TARGET", "OUTPUT"})
 _COMMANDS = re.compile(
     r"\b(?:(?:INPUT|GROUP|SEARCH_DIR|OUTPUT\w*|TARGET|ENTRY|EXTERN|PROVIDE\w*|ASSERT|STARTUP)\s*\("
-    r"|(?:SECTIONS|MEMORY|VERSION|PHDRS)\s*\{|INCLUDE\s)|^\s*[\w.]+\s*=[^;\n]+;",
+    r"|(?:SECTIONS|MEMORY|VERSION|PHDRS)\s*\{|INCLUDE\s)|^[ \t]*[\w.]+\s*=[^;\n]+;",
     re.MULTILINE,
 )
 _MOVES = re.compile(r"\s*SECTIONS\s*\{(.*)\}\s*INSERT\s+AFTER\s+\.bss\s*;?\s*", re.DOTALL)
@@ -95,6 +95,7 @@ class VersionScript:
         text = _without_comments(re.sub(r"#.*", "", text))
         pieces = (
             r'(global|local)\s*:|extern\s*"([^"]*)"\s*\{|(\}[^;}]*)|("[^"]*"|[^\s;{}]+)\s*(?=[;}])'
+            r"|[^\s;{}]{64,}"  # any other long word, lest it be tried again from each letter
         )
         for scope, language, closing, pattern in re.findall(pieces, text):
             if scope:
@@ -103,7 +104,7 @@ class VersionScript:
                 cxx = language == "C++"
             elif closing:
                 local, cxx = local and cxx, False
-            else:
+            elif pattern:
                 self._rules.append((pattern.strip('"'), local, cxx))
         # An exact name beats a pattern, and any pattern beats the lone `*`.
         self._rules.sort(key=lambda r: (r[0] == "*", bool(re.search(r"[*?[]", r[0])), r[1]))

@@ -79,6 +79,9 @@ def check_range(product: Product) -> RangeCheck:
         details = {"limit": LIMIT, "length": size, "headroom": max(LIMIT - size, 0)}
         text = f"{size_text(size)} of {size_text(LIMIT)}, {size_text(details['headroom'])} to spare"
         return RangeCheck(text, details=details) if resolution.complete else RangeCheck()
+    if stretch.length > NEAR * stretch.span.limit and not stretch.between:
+        gap = "Relocation range is not checked: an object has a reference outside every section."
+        return RangeCheck(gaps=[gap], in_doubt=True)
     limit, spare = stretch.span.limit, size_text(abs(stretch.headroom))
     check = RangeCheck(
         f"{size_text(stretch.length)} of {size_text(limit)},"
