@@ -244,3 +244,9 @@ def test_code_for_numpy_1_is_built_against_it(project, install):
     project.write({"setup.py": setup, "fast.c": MODULE + old, "pyproject.toml": requires})
     assert "numpy<2" in project.fix(*install, ".").details["command"].lower()
     project.shell("python -c 'import fast'")
+
+
+def test_uv_is_made_to_show_an_extension_that_was_skipped(project):
+    package(project, "print('WARNING: The C extension could not be compiled.')")
+    report = project.run(need("uv"), "pip", "install", ".")
+    assert (report.verdict, report.findings[0].problem) == ("suspect", "extension-skipped")

@@ -159,10 +159,12 @@ class Runner:
     def _showing_build_output(
         self, argv: Sequence[str], env: Mapping[str, str]
     ) -> tuple[Sequence[str], Mapping[str, str]]:
-        """pip hides the output of a build that passes, and with it any skipped extension."""
+        """pip and uv hide the output of a build that passes, and with it any skipped extension."""
         line = parse(argv)
         if line.tool in ("uv", ""):  # uv would fold a compiler's message at any space
             env = {"UV_NO_WRAP": "1", **env}
+        if line.tool == "uv" and not {"-v", "-vv", "--verbose"} & set(line.arguments):
+            env = {"RUST_LOG": "uv_build_frontend=debug", **env}  # the build's part of `uv -v`
         if line.tool == "pip":
             loud = any(word == "--verbose" or word.startswith("-v") for word in line.arguments)
             if not line.installs or loud:

@@ -48,7 +48,7 @@ _BOILERPLATE = (
     r"|exit(?:ed with)? (?:code|status)|\b0 (?:errors?|fail\w+)|\b(?:errors?|fail\w+)\W+0\b"
     r"|\bwarn(?:ing)?\b"
     r"|^(?:cache|compil\w+|non-cache\w*) .* \d+$|^info |--[\w-]*(?:error|fail)|[✓✔]|\.\.\. ok$"
-    r"|^note: |see above|^Failed to build \S+$"
+    r"|^note: |^DEBUG |see above|^Failed to build \S+$"
 )
 
 

@@ -65,6 +65,7 @@ def _stretches(build: Build, exit_status: int | None) -> Iterator[Survived]:
     for index in lines.find("(ignored)"):
         # Make echoes a recipe's line, which then fails: its output is the few lines above.
         yield Survived(range(index - 2, index + 1), "make ignored this failure")
+    yield from _uv_debugging(build)
     for script in pip_scripts(build):
         yield Survived(script, "it is part of a script that pip shows", True)
     for start, line, tool in build.successes:
@@ -85,6 +86,16 @@ def pip_scripts(build: Build) -> Iterator[range]:
         ends = (at for at in build.lines.find("cwd: ") if 0 < at - start < 60)
         if build.lines.plain[start].startswith("exec(compile('"):
             yield range(start, next(ends, start))
+
+
+def _uv_debugging(build: Build) -> Iterator[Survived]:
+    """A verbose uv logs a build's output as it comes, and prints it again if the build fails."""
+    lines = build.lines
+    if repeats := [*lines.find("[stdout]"), *lines.find("[stderr]")]:
+        last = max(repeats)
+        for at in lines.find("DEBUG "):
+            if at < last and lines.plain[at].startswith("DEBUG "):
+                yield Survived(range(at, at + 1), "uv shows the failed build's output below", True)
 
 
 def _steps(build: Build) -> Iterator[Survived]:

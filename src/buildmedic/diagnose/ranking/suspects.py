@@ -53,7 +53,7 @@ def _unannounced(build: Build) -> Iterator[Suspect]:
     lines = build.lines
     if build.relays or any(relay.tool in ("pip", "uv") for relay in build.all_relays):
         return
-    starts = dict(lines.search(r"^building '([\w.]+)' extension", "building '"))
+    starts = dict(lines.search(r"^(?:DEBUG )?building '([\w.]+)' extension", "building '"))
     last_tries = {found[1]: index for index, found in starts.items()}
     ends = dict(pairwise([*starts, len(lines)]))
     places = [hit.line for hit in build.hits]

@@ -41,6 +41,8 @@ def read(lines: Lines) -> Iterator[Message]:
     done = -1
     for start in lines.find(HEADER, 'File "'):
         text = lines.plain[start]
+        if text.startswith(f"DEBUG {HEADER}"):  # uv's log; it prints a fatal one again, plainly
+            continue
         if start > done and (HEADER in text or text.startswith('File "')):
             message, done = _traceback(lines, start)
             if message:
