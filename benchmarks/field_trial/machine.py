@@ -109,8 +109,9 @@ def install(folder: Path, packages: list[str]) -> None:
             if (debs / "tree" / source).exists():
                 output("cp", "-a", f"{debs}/tree/{source}/.", target)
         shutil.rmtree(debs)
-        output("/sbin/ldconfig", "-X", "-C", folder / "ld.so.cache")
-        output("mount", "--bind", folder / "ld.so.cache", "/etc/ld.so.cache")
+        cache = folder / f"ld.so.cache.{os.getpid()}"
+        output("/sbin/ldconfig", "-X", "-C", cache)
+        output("mount", "--bind", cache, "/etc/ld.so.cache")
     for package in wanted:  # grows as dependencies are found
         wanted += [name for name in depends.get(package, []) if name not in wanted]
     for path in {path for package in hidden if package in wanted for path in files_of(package)}:
