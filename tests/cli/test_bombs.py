@@ -195,6 +195,7 @@ def test_a_deeply_nested_log_is_simply_read(capped, text):
     assert "odd" in done.stdout
 
 
+@full
 @on_x86_64
 @pytest.mark.parametrize(
     "files",

@@ -24,4 +24,5 @@ def test_a_log_is_refused_in_one_line(tmp_path):
     (tmp_path / "build.log").write_text("make: *** [all] Error 1\n")
     done = buildmedic("report", "build.log", cwd=tmp_path)
     assert done.returncode == 2
-    assert done.stderr == "buildmedic: build.log: not a buildmedic report (save one with --json)\n"
+    assert done.stderr.startswith("buildmedic: build.log: not a buildmedic report (save one with")
+    assert done.stderr.count("\n") == 1

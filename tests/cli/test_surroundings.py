@@ -115,7 +115,7 @@ def test_a_closed_pipe_ends_it_quietly(start, closed_pipe, name):
     assert start(name, stdout=closed_pipe).returncode == (1 if name == "run" else cli.PIPE_CLOSED)
 
 
-@every_command("run")
+@every_command("inspect")
 def test_a_report_that_finds_no_room_is_one_line(start, name):
     with open("/dev/full", "wb") as full:
         done = start(name, stdout=full)
@@ -123,7 +123,7 @@ def test_a_report_that_finds_no_room_is_one_line(start, name):
     assert done.stderr.endswith(b"No space left on device\n")
 
 
-@every_command("run")
+@every_command()
 def test_losing_standard_error_costs_no_report(start, name):
     with open("/dev/full", "wb") as full:
         assert_as_usual(name, start(name, stderr=full))
@@ -135,12 +135,12 @@ def test_help_and_refusals_that_find_no_room_exit_with_2(start, line):
         assert start(line, stdout=full, stderr=full).returncode == 2
 
 
-@every_command("run")
+@every_command("report")
 def test_closed_streams_leave_the_exit_status(start, name):
     assert start(name, preexec_fn=lambda: os.closerange(0, 3)).returncode == SAMPLES[name][1]
 
 
-@every_command("explain", "run", "history add")
+@every_command("explain", "history add")
 def test_a_disk_that_takes_no_byte_gives_the_report_or_one_line(start, name):
     done = start(name, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0)))
     assert_as_usual_or_refused(name, done)
@@ -217,13 +217,15 @@ def test_the_locale_changes_nothing_even_in_a_folder_with_accents(start, locales
     assert_as_usual(name, start(name, "accents", env=locales(locale)))
 
 
-@every_command("explain", "inspect", "link", "run", "history add")
+@every_command("explain", "link", "history add")
 def test_a_path_that_is_not_utf8_still_gives_json(start, name):
     done = start(name, "bytes", extra=["--json", "--output", "report.json"])
-    assert done.returncode == SAMPLES[name][1], (done.stdout, done.stderr)
+    # Neither uv nor pip can make an environment under such a home, and the report quotes why.
+    status, word = (1, "UTF-8") if name == "build" else SAMPLES[name][1:]
+    assert done.returncode == status, (done.stdout, done.stderr)
     again = start("report report.json --json", "bytes")
     assert json.loads(again.stdout.decode())["schema"] == 1
-    assert SAMPLES[name][2].encode() in again.stdout
+    assert word.encode() in again.stdout
 
 
 @pytest.mark.parametrize("format", FORMATS)

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import sysconfig
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -62,8 +63,8 @@ def find_uv(choice: str, env: Mapping[str, str]) -> str | None:
 
 
 def _suits_uv(folder: Path) -> bool:
-    """uv refuses a path that is not UTF-8, and misreads accents in a Latin-1 locale."""
-    return os.fsencode(folder).decode(errors="replace") == str(folder)
+    """In a locale such as Latin-1, uv misreads a path's accents and installs somewhere else."""
+    return str(folder).isascii() or sys.getfilesystemencoding() in ("utf-8", "ascii")
 
 
 class Installer:
