@@ -269,3 +269,11 @@ def test_the_compilers_own_limits_h_does_not_stand_for_the_c_librarys(world):
     world.env["CC"] = "gcc"
     world.write("a.c", "#include <limits.h>\n")
     assert "but this machine has it" not in world.explain("gcc -c a.c").summary
+
+
+@pytest.mark.parametrize(("python", "links"), [("2.7", True), ("3.12", False)])
+def test_an_old_distutils_is_told_to_link_with_the_other_compiler_too(world, python, links):
+    world.env["CC"] = "gcc-0"
+    log = f"Using pip 20.3.4 from /v/pip (python {python})\nunable to execute 'gcc-0': No such file or directory\n"
+    chosen = settings(world.explain_log(log).findings[0].fixes[0])
+    assert chosen.get("LDSHARED") == (f"{chosen['CC']} -shared" if links else None)

@@ -187,4 +187,7 @@ def other_compiler_fix(language: Language, machine: Machine) -> Fix | None:
     if language == "c" and not asked_compiler("c++", machine).family:
         twins = (c for c in machine.installed_compilers("c++") if c.title == other.title)
         steps += [Step("set", "CXX", str(twin.path)) for twin in twins][:1]
+    # The distutils of these Pythons links with the compiler that built them, whatever CC says.
+    if language == "c" and machine.facts.get("python") in ("2.7", "3.6"):
+        steps.append(Step("set", "LDSHARED", f"{other.path} -shared"))
     return make_fix(f"Use {other.title}, which is installed", steps, machine.facts)
