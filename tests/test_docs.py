@@ -62,11 +62,14 @@ def test_every_command_shown_uses_options_that_exist():
 
 def test_the_python_examples_run(tmp_path):
     shutil.copy(ROOT / "examples/logs/torch-extension.log", tmp_path / "build.log")
+    printed = ""
     for code in blocks(ROOT / "docs/api.md", "python"):
         done = subprocess.run(
             [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
         )
-        assert (done.stderr, "removed in torch" in done.stdout) == ("", True)
+        assert (done.returncode, done.stderr) == (0, "")
+        printed += done.stdout
+    assert "torch-api-removed THC/THC.h was removed" in printed
 
 
 @pytest.mark.parametrize("page", ["catalog-guide.md", "configuration.md"])

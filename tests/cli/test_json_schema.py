@@ -27,6 +27,7 @@ SAMPLES = {
     "run --json -- gcc -c broken.c": "failed",
     "run --json -- gcc --version": "passed",
     "run --json --job cc --db runs.db -- gcc -c broken.c": "failed",
+    "build --json --work-dir work --python {python} --build-command false --wheel-dir made .": "failed",
     "history add --json --db added.db failed.log saved.json": "passed",
     "history show --json --db stored.db": "failed",
     "report --json saved.json": "failed",

@@ -77,3 +77,13 @@ def test_uv_is_sent_to_pips_index_unless_it_has_its_own(tmp_path):
     assert made["UV_FIND_LINKS"].split(",")[0].endswith("/wheel%20house")
     env["UV_DEFAULT_INDEX"] = "https://uv.example.org/simple"
     assert "UV_INDEX_URL" not in installer_environment(env, str(tmp_path), tmp_path)
+
+
+def test_the_table_can_name_the_report_and_the_job(tmp_path):
+    table = 'format = "markdown"\noutput = "report.md"\njob = "nightly"\ndb = "runs.db"\n'
+    (tmp_path / "pyproject.toml").write_text(f"[tool.buildmedic]\n{table}")
+    failing = ["--work-dir", tmp_path / "work", "--build-command", "false", "--wheel-dir", "made"]
+    done = buildmedic("build", *failing, cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert (tmp_path / "report.md").read_text().startswith("#")
+    assert "nightly" in buildmedic("history", "show", "--db", tmp_path / "runs.db").stdout

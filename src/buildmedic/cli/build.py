@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from buildmedic.cli import INTERRUPTED
+from buildmedic.cli.configured import Configured
 from buildmedic.cli.recording import Record, job_options
 from buildmedic.cli.reporting import Output, report_options
 from buildmedic.cli.rules import ignore_option, rules_option
@@ -30,7 +31,9 @@ def _many(*names: str, metavar: str, help: str) -> Callable[[Any], Any]:
     return click.option(*names, metavar=metavar, multiple=True, help=help)
 
 
-@click.command("build", short_help="Wheels for these interpreters, verified and tested.")
+@click.command(
+    "build", cls=Configured, short_help="Wheels for these interpreters, verified and tested."
+)
 @click.argument("source", required=False)
 @_many("--python", "-p", metavar="P", help="A path or a version; repeat it [python on PATH].")
 @click.option("--out", "-o", metavar="DIR", help="Where verified wheels go [dist].")
