@@ -92,3 +92,19 @@ def test_a_missing_compiler_beats_the_exception_of_a_script_that_carried_on():
 def test_a_help_text_that_mentions_msvc_does_not_make_the_log_one_from_windows():
     log = "--msvc-syntax  print fragments in MSVC syntax\n/usr/bin/ld: cannot find -lz\n"
     assert buildmedic.explain(text=log).facts["os"] == "linux"
+
+
+@pytest.mark.parametrize(
+    ("call", "verdict"), [("PyUnicode_GET_SIZE", "suspect"), ("PyEval_CallFunction", "passed")]
+)
+def test_a_call_that_cannot_be_resolved_at_import_makes_a_passing_build_suspect(call, verdict):
+    log = f"a.c:7:1: warning: implicit declaration of function ‘{call}’\nSuccessfully built a\n"
+    assert buildmedic.explain(text=log, exit_status=0).verdict == verdict
+
+
+def test_a_headers_variable_that_one_file_initialises_is_cured_by_fcommon():
+    log = (
+        "/usr/bin/ld: b.o:(.bss+0x8): multiple definition of `mode'; a.o:(.data+0x0): "
+        "first defined here\ncollect2: error: ld returned 1 exit status\n"
+    )
+    assert buildmedic.explain(text=log).findings[0].fixes[0].steps[0].value == "-fcommon"

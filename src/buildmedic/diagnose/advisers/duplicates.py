@@ -43,7 +43,9 @@ def classify(case: Case) -> Case:
     if not header and (copies := _two_copies(case, clashes)):
         return copies
     in_c = not _CXX_INPUT.search(text) and "::" not in clash.symbol
-    tentative = in_c and not clash.is_function and not re.search(r"\(\.(?:ro)?data", text)
+    # One file may give the variable a value, while the header's copies lie in .bss.
+    initialised = "(.bss" not in text and re.search(r"\(\.(?:ro)?data", text)
+    tentative = in_c and not clash.is_function and not initialised
     if tentative and (header or "(.bss" in text or "COMMON" in text):
         return case.as_problem("common-symbols", header=header)
     definers = {_owner(side) for one in clashes if one.symbol == clash.symbol for side in one.sides}

@@ -14,6 +14,11 @@ _ONE_FAILURE = 20
 _CAUSES = ("compile", "link", "configure", "loose", "exception", "output")
 _NO_COMPILER = ("program-missing", "compiler-missing")
 _MOST_SUSPECTS = 10
+# No Python that lacks the declaration has the symbol. Many other removed calls are still exported.
+_GONE_FOR_GOOD = (
+    r"warning: (?:implicit declaration of|call to undeclared) function '(PyString_\w+|PyInt_\w+"
+    r"|Py_InitModule\d?|PyUnicode_(?:AS_UNICODE|AS_DATA|GET_SIZE|GET_DATA_SIZE|(?:As|From)Unicode))'"
+)
 _GAVE_UP = r"[Cc]ommand '.+' (?:failed|returned non-zero)|unable to execute '"
 
 
@@ -28,7 +33,8 @@ def find_suspects(build: Build) -> list[Suspect]:
     signs = [h for h in build.hits if h.role == "suspect" and not h.harmless and h.kind != "prose"]
     distinct = list({hit.identity: hit for hit in reversed(signs)}.values())
     distinct = sorted(distinct, key=lambda hit: hit.line)[:_MOST_SUSPECTS]
-    return [Suspect(hit, _cause(build, hit)) for hit in distinct] or list(_unannounced(build))[:1]
+    announced = [Suspect(hit, _cause(build, hit)) for hit in distinct]
+    return announced or list(_unannounced(build))[:1] or _unloadable(build)
 
 
 def _cause(build: Build, sign: Hit) -> Hit | None:
@@ -46,6 +52,18 @@ def _cause(build: Build, sign: Hit) -> Hit | None:
                 hit.harmless = f"the build fell back on line {build.number(sign.line)}"
         build.relays = [r for r in build.relays if r.tool not in ("", "ld", "setuptools")]
     return next((hit for hit in before if before[-1].line - hit.line < _ONE_FAILURE), None)
+
+
+def _unloadable(build: Build) -> list[Suspect]:
+    """Before gcc 14 a call that Python has removed only warns, and then the import fails."""
+    if build.relays or any(relay.tool in ("pip", "uv") for relay in build.all_relays):
+        return []
+    problem = build.catalog["python-c-api-changed"]
+    for at, found in build.lines.search(_GONE_FOR_GOOD, "function 'Py"):
+        build.decisions.append(f"{found[1]} was left undefined, so the extension cannot load.")
+        values = {"name": found[1], "cause": problem.id}
+        return [Suspect(Hit(at, at, at, "output", problem, values), None, "likely")]
+    return []
 
 
 def _unannounced(build: Build) -> Iterator[Suspect]:
