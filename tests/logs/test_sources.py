@@ -116,6 +116,13 @@ def test_a_bomb_is_refused(monkeypatch, pack):
         explain_bytes(pack(b"a" * (8 << 20)))
 
 
+def test_a_log_that_repeats_itself_is_no_bomb(monkeypatch):
+    monkeypatch.setattr("buildmedic.model.bombs.BOMB_SIZE", 1 << 20)
+    assert (
+        explain_bytes(lzma.compress(b"waiting for the lock\n" * 400_000 + LOG)).verdict == "failed"
+    )
+
+
 def test_a_file_past_the_size_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.log").open("wb") as file:
         file.truncate(sources.LARGEST_INPUT + 1)

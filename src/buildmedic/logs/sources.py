@@ -12,6 +12,8 @@ from buildmedic.model.bombs import check_growth
 
 CHUNK = 256 << 10
 GIB = 1 << 30
+# Text of so few different bytes, or so many files that each shrink that far, is no log.
+_SAMPLE, _FILLER_BYTES, _FEW_FILES = 1024, 4, 16
 LARGEST_INPUT = 32 * GIB
 DEEPEST_NESTING = 4
 MOST_FILES = 10_000
@@ -86,6 +88,7 @@ class _Unpacker:
 
     def __init__(self, stream: IO[bytes], size: int | None, progress: Progress | None) -> None:
         self._stream, self._size, self._progress = stream, size, progress
+        self._filler = False
         self._packed = self._unpacked = self._members = self._folders = 0
 
     def open(self, name: str, named: bool) -> Iterator[Source]:
@@ -143,13 +146,15 @@ class _Unpacker:
         with damage_reported(name):
             while chunk := stream.read(CHUNK):
                 self._unpacked += len(chunk)
+                self._filler = len(set(chunk[:_SAMPLE])) <= _FILLER_BYTES
                 self._check(name, self._packed, self._unpacked)
                 yield chunk
 
     def _check(self, name: str, packed: int, unpacked: int) -> None:
         if unpacked > LARGEST_INPUT:
             raise _too_large(name)
-        check_growth(name, packed, unpacked)
+        a_log = not self._filler and self._members <= _FEW_FILES
+        check_growth(name, packed, unpacked, a_log=a_log)
 
 
 def _after(head: bytes, rest: Iterator[bytes]) -> Iterator[bytes]:

@@ -10,15 +10,18 @@ if TYPE_CHECKING:
 
 # Real logs shrink some 10 to 100 times. Past this size, what grew more than this is a bomb.
 BOMB_SIZE, BOMB_RATIO = 256 << 20, 500
+# A job stuck in a loop writes one line for ever, and that log is still worth reading.
+LOG_BOMB_SIZE = 1536 << 20
 _TAR_HEADER_BYTES = 1 << 20
 # zipfile unpacks these a whole block at a time, and a hundred bytes of bzip2 can hold gigabytes.
 _UNBOUNDED_METHODS = {12: "bzip2", 14: "LZMA"}
 
 
-def check_growth(name: object, packed: int, unpacked: int) -> None:
-    if unpacked > max(BOMB_SIZE, BOMB_RATIO * packed):
+def check_growth(name: object, packed: int, unpacked: int, *, a_log: bool = False) -> None:
+    size = LOG_BOMB_SIZE if a_log else BOMB_SIZE
+    if unpacked > max(size, BOMB_RATIO * packed):
         raise InputError(
-            f"{name}: unpacks to over {BOMB_SIZE >> 20} MiB and {BOMB_RATIO} times its size, "
+            f"{name}: unpacks to over {size >> 20:,} MiB and {BOMB_RATIO} times its size, "
             "which is past the limit; if you trust it, unpack it first"
         )
 
