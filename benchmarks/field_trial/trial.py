@@ -4,7 +4,8 @@
 
 A row is built up to three times, each from a clean start: with `run`, with `run --fix`, and with
 the first fix pasted into a shell. Reports and logs stay in RESULTS, where a reader judges whether
-the first finding is the cause. A second call carries on where the first stopped.
+the first finding is the cause. A second call carries on where the first stopped. In the table,
+`advanced` means that the fault is gone and another shows; `by hand`, that the fix has no command.
 
 It needs Debian, root (for mount namespaces), a package index, uv, and the listed Pythons in pyenv.
 No system package is installed: see machine.py. A row with an empty `hidden` gets a seeded draw.
@@ -44,13 +45,13 @@ def make_venv(version: str, venv: Path) -> None:
     old = version in ("2.7", "3.6", "3.7")
     tool = ["uv", "tool", "run", "virtualenv@20.21.1"] if old else ["uv", "venv", "--seed"]
     subprocess.run([*tool, "-q", "-p", python, venv], check=True)
-    warm = [venv / "bin/pip", "install", "--help"]  # compiles pip once for all rows
+    warm = [f"{venv}/bin/pip", "install", "--help"]  # compiles pip once for all rows
     subprocess.run(warm, capture_output=True, env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""})
 
 
 def warm_setuptools(venv: Path, cache: Path) -> None:
     """uv links setuptools into each build from its cache; compiled there, it starts much sooner."""
-    fetch = ["uv", "pip", "install", "-q", "-p", venv, "--cache-dir", cache, "setuptools"]
+    fetch = ["uv", "pip", "install", "-q", "-p", str(venv), "--cache-dir", str(cache), "setuptools"]
     subprocess.run([*fetch, "--target", cache / venv.name], check=True)
     newest = next((cache / venv.name).glob("setuptools-*")).name
     for record in cache.glob(f"archive-*/*/{newest}"):
@@ -89,7 +90,8 @@ class Trial:
             "PIP_NO_CACHE_DIR": "1",
             "UV_CACHE_DIR": str(self.options.results / "uv-cache"),
         }
-        enter = [sys.executable, MACHINE, "enter", self.machine, self.venv, self.row["hidden"]]
+        places = [str(self.machine), str(self.venv)]
+        enter = [sys.executable, str(MACHINE), "enter", *places, self.row["hidden"]]
         with (self.kept / f"{label}.out").open("w") as log:
             return subprocess.run(
                 ["timeout", "-k", "10", str(seconds), "unshare", "--mount", *enter, *command],
@@ -144,7 +146,7 @@ class Trial:
         if any(fix["steps"] for finding in findings for fix in finding["fixes"]):
             repair = self.watched("fix", "--fix", "--yes", "--allow-install")
             result["repair"] = self.ending("fix", repair, 3)
-        first = next(iter(findings[0]["fixes"]), {})
+        first: dict[str, Any] = next(iter(findings[0]["fixes"]), {})
         changes = self.report("fix").get("details", {}).get("changes", [])
         installs = first.get("command") and first["command"].startswith("apt-get install ")
         if installs and changes and changes[0]["change"].replace(" -y", "") == first["command"]:
