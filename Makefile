@@ -43,10 +43,12 @@ $(BIN)/python:
 
 .venv/.installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e .
+	@$(BIN)/python -m compileall -q src
 	@touch $@
 
 # Where the optional extras have no wheels, the tests that need them skip.
 .venv/.developing: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
 	-$(BIN)/python -m pip install -q --only-binary hyperscan,patchelf -e '.[fast,wheels]'
+	@$(BIN)/python -m compileall -q src
 	@touch $@ .venv/.installed
