@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.cases import CASES, explain_bytes
+from support.cases import CASES, MORE_CASES, explain_bytes
 from support.wrappings import DAMAGE, DECORATIONS, ENCODINGS
 
 each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -12,7 +12,7 @@ def outcome(report):
     return report.verdict, [finding.problem for finding in report.findings[:1]]
 
 
-@each_case
+@pytest.mark.parametrize("case", CASES + MORE_CASES, ids=lambda case: case.name)
 def test_the_cause_is_located_and_the_fix_given(case):
     report = explain_bytes(case.data)
     assert case.located_in(report)

@@ -31,10 +31,18 @@ class Case(NamedTuple):
         return any(re.search(pattern, advice, re.I) for pattern in self.label["fix_any"])
 
 
-CASES = [
-    Case(path.parent.name, (path.parent / "build.log").read_bytes(), json.loads(path.read_text()))
-    for path in sorted((ROOT / "tests/data/cases").glob("*/case.json"))
-]
+def _cases(folder):
+    return [
+        Case(
+            path.parent.name, (path.parent / "build.log").read_bytes(), json.loads(path.read_text())
+        )
+        for path in sorted((ROOT / "tests/data" / folder).glob("*/case.json"))
+    ]
+
+
+CASES = _cases("cases")
+# Several of these are already wrapped or encoded, so they are not wrapped again.
+MORE_CASES = _cases("more-cases")
 
 
 def explain_bytes(data, **options):
