@@ -116,10 +116,10 @@ def test_what_earlier_builds_left_stays_behind(tmp_path):
 
 
 def test_no_link_leads_out_of_the_copy(tmp_path):
-    write(tmp_path, {"src/a.c": "a", "shared/b.c": "b"})
+    write(tmp_path, {"src/a.c": "a", "common/b.c": "b"})
     links = {
         "inner.c": "a.c",
-        "shared": "../shared",
+        "common": "../common",
         "absolute.c": tmp_path / "src/a.c",
         "loop": tmp_path / "src",
     }
@@ -127,7 +127,7 @@ def test_no_link_leads_out_of_the_copy(tmp_path):
         (tmp_path / "src" / name).symlink_to(target)
     copy = copied(tmp_path / "src", tmp_path)
     assert [p.name for p in copy.rglob("*") if p.is_symlink()] == ["inner.c"]
-    assert (copy / "shared/b.c").read_text() == "b"
+    assert (copy / "common/b.c").read_text() == "b"
 
 
 def test_bindings_in_a_subfolder_get_the_code_beside_them(tmp_path):
