@@ -100,6 +100,7 @@ def _nearest_pyproject(cwd: StrPath | None) -> Path | None:
 def _has_our_table(file: Path) -> bool:
     """Judged without parsing: a broken pyproject.toml may be the very failure to explain."""
     try:
-        return bool(re.search(_OUR_TABLE, decode_document(file.read_bytes())))
+        text = decode_document(file.read_bytes())
     except OSError:
         return False
+    return "buildmedic" in text and bool(re.search(_OUR_TABLE, text))

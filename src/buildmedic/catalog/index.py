@@ -4,7 +4,6 @@ Parsing the whole catalog takes longer than explaining a log, and a log holds th
 a few problems. Our own files keep to a layout that this scan understands, which a test checks.
 """
 
-import json
 import re
 from functools import cached_property
 from pathlib import Path
@@ -15,17 +14,17 @@ from buildmedic.formats.toml import parse_toml
 
 _HEAD = "\n[[problem]]\n"
 _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"' + r"|'''.*?'''(?!')|'[^'\n]*'"
-_ID = re.compile(r'\n\[\[problem\]\]\nid = "(.+)"')
-_LITERALS = re.compile(rf"\nliteral = (\[(?:\s*(?:{_STRING}),?)*\s*\]|{_STRING})")
+_LITERALS = re.compile(rf"(\[(?:\s*(?:{_STRING}),?)*\s*\]|{_STRING})")
 _STRINGS = re.compile(_STRING)
 
 
 class RuleFile:
-    """A built-in rule file. It is split into problems only when one of them is asked for."""
+    """A built-in rule file. A problem is parsed only when it is asked for."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._text = path, "\n" + path.read_text(encoding="utf-8")
-        self.ids: list[str] = _ID.findall(self._text)
+        self._blocks = {block.split('"', 2)[1]: block for block in self._text.split(_HEAD)[1:]}
+        self.ids = list(self._blocks)
         self._parsed: dict[str, Problem] = {}
 
     @cached_property
@@ -45,20 +44,17 @@ class RuleFile:
         return self._parsed[name]
 
     @cached_property
-    def _blocks(self) -> dict[str, str]:
-        return dict(zip(self.ids, self._text.split(_HEAD)[1:], strict=True))
-
-    @cached_property
     def _literals_by_id(self) -> list[tuple[str, list[str]]]:
         return [(name, _find_literals(block)) for name, block in self._blocks.items()]
 
 
 def _find_literals(text: str) -> list[str]:
-    strings = _STRINGS.findall(" ".join(_LITERALS.findall(text)))
+    found = map(_LITERALS.match, text.split("\nliteral = ")[1:])
+    strings = _STRINGS.findall(" ".join([each[0] for each in found if each]))
     return [s[1:-1] if s[0] == '"' and "\\" not in s else _unquote(s) for s in strings]
 
 
 def _unquote(string: str) -> str:
     if string.startswith("'''"):
         return string[3:-3]
-    return str(json.loads(string)) if string[0] == '"' else string[1:-1]
+    return str(parse_toml(f"text = {string}", Path())["text"]) if string[0] == '"' else string[1:-1]

@@ -14,6 +14,8 @@ from buildmedic.formats.files import write_atomically
 from buildmedic.model import Report, UsageError
 from buildmedic.render import FORMATS, Style, render
 
+_DEFAULT_WIDTH = 100
+
 
 class Output(NamedTuple):
     """Where a report goes, and in which format."""
@@ -50,17 +52,22 @@ class Output(NamedTuple):
         return report.exit_status
 
     def style(self) -> Style:
-        import shutil
-
         terminal = not self.file and sys.stdout.isatty()
+        has_width = terminal or "COLUMNS" in os.environ
         return Style(
-            width=max(40, shutil.get_terminal_size((100, 24)).columns),
+            width=_read_width() if has_width else _DEFAULT_WIDTH,
             colour=terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb",
             unicode=bool(self.file) or sys.stdout.encoding.lower().startswith("utf"),
             show_all=self.show_all,
             show_why=self.show_why,
-            wrap_titles=terminal or "COLUMNS" in os.environ,
+            wrap_titles=has_width,
         )
+
+
+def _read_width() -> int:
+    import shutil  # slow to import
+
+    return max(40, shutil.get_terminal_size((_DEFAULT_WIDTH, 24)).columns)
 
 
 def _same_file(one: Path, other: str | Path) -> bool:

@@ -25,14 +25,18 @@ _SYSTEM_INSTALL = rf"{_STATEMENT}(?:apt-get|dnf|apk) (?:install|add) "
 _PIP = r"(^|&& |; )(?:python -m )?pip(?= )"
 
 
-def fit_finding(finding: Finding, situation: Situation) -> Finding:
+def select_fixes(finding: Finding, situation: Situation) -> Finding:
     finding = _add_special_fixes(finding, situation)
     fixes = [fix for fix in finding.fixes if not _is_for_another_system(fix, situation)]
     if tried := [fix for fix in fixes if _was_tried(fix, situation)]:
         fixes = [fix for fix in fixes if fix not in tried]
         note = f"The log shows that `{tried[0].command}` was tried already."
         finding = replace(finding, why=f"{finding.why} {note}".strip())
-    return replace(finding, fixes=tuple(_reword(fix, situation) for fix in fixes[:MOST_FIXES]))
+    return replace(finding, fixes=tuple(fixes[:MOST_FIXES]))
+
+
+def reword_fixes(finding: Finding, situation: Situation) -> Finding:
+    return replace(finding, fixes=tuple(_reword(fix, situation) for fix in finding.fixes))
 
 
 def _add_special_fixes(finding: Finding, situation: Situation) -> Finding:

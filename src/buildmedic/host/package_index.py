@@ -31,9 +31,11 @@ class PackageIndex:
     program: tuple[str, ...]
     """The command that starts it."""
     options: tuple[str, ...]
-    """The options of the user's command that choose an index or an interpreter."""
+    """The options of the user's command that choose an index."""
     env: Mapping[str, str]
     cwd: Path
+    python: str
+    """The target interpreter."""
 
     def later_than(self, name: str, release: Version) -> LaterRelease | None:
         """Search for a later release. Return None if there is no clear answer, as when offline."""
@@ -49,7 +51,9 @@ class PackageIndex:
 
     def _query_uv(self, name: str, release: Version) -> LaterRelease | None:
         quiet = ("--no-header", "--no-annotate", "--no-deps", "--only-binary", ":all:")
-        said = self._ask("pip", "compile", "-", *quiet, stdin=f"{name}>{release}\n")
+        said = self._ask(
+            "pip", "compile", "-", *quiet, "--python", self.python, stdin=f"{name}>{release}\n"
+        )
         if found := re.search(r"(?m)^[\w.-]+==(\d[\w.!+]*)$", said):
             return LaterRelease(True, found[1], wheel=True)
         if re.search(r"no (?:usable wheels|wheels with a matching)", said):

@@ -88,7 +88,12 @@ class Lines:
         return sorted(found)
 
     def present(self, literals: Iterable[str]) -> set[str]:
-        return {each for each in self._drop_absent(literals) if each in self.joined}
+        text = self.joined
+        if len(text) > _WORTH_AN_INDEX:
+            return {each for each in self._drop_absent(literals) if each in text}
+        # The inner words of a literal are whole words of the log, and are quicker to look up.
+        has_words = set(text.split()).issuperset
+        return {each for each in literals if has_words(each.split()[1:-1]) and each in text}
 
     def _drop_absent(self, literals: Iterable[str]) -> Iterable[str]:
         """Rule out most absent literals without a search. A long one covers an aligned word."""

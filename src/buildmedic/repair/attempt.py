@@ -38,7 +38,8 @@ from buildmedic.repair.log_writer import LogWriter
 from buildmedic.repair.progress import ProgressReader
 from buildmedic.repair.sdist_watcher import SdistWatcher
 from buildmedic.repair.target import find_target_python, has_build_file, list_build_directories
-from buildmedic.tools.front_ends.base import ReplaceCommand
+from buildmedic.tools.front_ends import FRONT_ENDS
+from buildmedic.tools.front_ends.base import FrontEnd, ReplaceCommand
 from buildmedic.tools.shell import Assignment
 
 if TYPE_CHECKING:
@@ -136,7 +137,7 @@ class Runner:
         if self.piped_input:
             self.piped_input.rewind()
         env = plan.make_environment(self.write_constraints(plan))
-        may_copy = settings.fix and plan.line.tool in ("pip", "uv-pip", "pipx")
+        may_copy = settings.fix and FRONT_ENDS.get(plan.line.tool, FrontEnd).takes_directory
         sdists = SdistWatcher(self._keep_dependency if may_copy else None)
         ended, usage = self.execute(*self._show_build_output(plan, env), log, sdists)
         unknown = Report("run", "unknown")

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from buildmedic.findings.plan.build_plan import Plan
 from buildmedic.findings.plan.context import Change
 from buildmedic.findings.plan.local_build import LocalBuild
+from buildmedic.findings.plan.operation_text import describe_change
 from buildmedic.findings.plan.operations import (
     DiscardProducts,
     Origin,
@@ -16,7 +17,6 @@ from buildmedic.findings.plan.operations import (
     UpdateCMakeCache,
 )
 from buildmedic.findings.plan.planner import describe_fix, plan_changes
-from buildmedic.findings.plan.rendering import describe_change
 from buildmedic.model import Fix
 from buildmedic.model.debug import debug, suppress_errors
 from buildmedic.repair.attempt import Attempt, Runner

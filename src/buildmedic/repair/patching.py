@@ -16,9 +16,9 @@ from buildmedic.checks.sources.scan import SourceScan, scan_sources
 from buildmedic.findings.fix_templates import MOST_FIXES
 from buildmedic.findings.plan.context import Change
 from buildmedic.findings.plan.local_build import LocalBuild
+from buildmedic.findings.plan.operation_text import describe_change
 from buildmedic.findings.plan.operations import Origin, PatchSources
 from buildmedic.findings.plan.patched_copy import plan_patch, redirect
-from buildmedic.findings.plan.rendering import describe_change
 from buildmedic.formats.quantities import format_count, format_list
 from buildmedic.host.machine import Machine
 from buildmedic.host.state import store_files
@@ -165,7 +165,8 @@ def _offer_for_dependency(
     is_dependency = attempt.sdists.declarations and not build.tree.directories
     if runner.settings.allow_patch or not (is_dependency and is_rewritten):
         return finding
-    if build.line.tool not in ("pip", "uv-pip"):
+    front_end = build.get_front_end(build.plan)
+    if not (front_end.direct and front_end.install_verb):
         return finding
     summary = "Build it from a patched copy, if the rest of its code is mechanical to port too"
     fix = Fix(summary, _write_run_command(runner, marked=False), kind="port")

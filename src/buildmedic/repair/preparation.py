@@ -13,9 +13,9 @@ from buildmedic.checks.preflight.check import BuildTarget
 from buildmedic.checks.preflight.project_needs import check_submodules
 from buildmedic.checks.sources.scan import SourceScan, scan_sources
 from buildmedic.findings.plan.local_build import LocalBuild
+from buildmedic.findings.plan.operation_text import describe_change
 from buildmedic.findings.plan.operations import DiscardProducts, Origin
 from buildmedic.findings.plan.planner import describe_fix, plan_changes
-from buildmedic.findings.plan.rendering import describe_change
 from buildmedic.host.files import read_text_file
 from buildmedic.host.project import read_project
 from buildmedic.model import Finding, Fix

@@ -136,7 +136,7 @@ def _check_silenced_errors(runner: Runner, attempt: Attempt) -> ProductCheck:
     found = find_truncated_pointer(attempt.log)
     if found and found.problem not in runner.settings.catalog.ignored:
         return ProductCheck((found,))
-    from buildmedic.findings.plan.rendering import describe_change
+    from buildmedic.findings.plan.operation_text import describe_change
 
     change = describe_change(runner.attempts[0].plan, attempt.plan, runner.settings.cwd)
     if (flag := _SILENCES_ERRORS.search(change)) and not runner.settings.check:

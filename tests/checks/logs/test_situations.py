@@ -5,7 +5,7 @@ import pytest
 import buildmedic
 from buildmedic.catalog import builtin
 from buildmedic.catalog.situations import list_special_fixes
-from buildmedic.findings.fitting import fit_finding
+from buildmedic.findings.fitting import select_fixes
 from buildmedic.model import Finding, Fix, Situation
 from buildmedic.model.situation import FACT_NAMES
 from buildmedic.tools.command_actions import UNKNOWN_ACTION, list_actions
@@ -128,7 +128,7 @@ def test_a_command_is_reduced_to_what_it_changes(command, actions):
 )
 def test_a_command_for_another_system_is_dropped(situation, kept):
     fixes = tuple(Fix(name, f"{name} install x") for name in ("apt-get", "brew", "winget"))
-    finding = fit_finding(Finding("build-error", "error", "likely", "x", fixes=fixes), situation)
+    finding = select_fixes(Finding("build-error", "error", "likely", "x", fixes=fixes), situation)
     assert [fix.summary for fix in finding.fixes] == kept
 
 

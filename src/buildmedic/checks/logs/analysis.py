@@ -8,7 +8,6 @@ from dataclasses import replace
 from buildmedic.catalog import Catalog
 from buildmedic.checks.logs.ranking.hits import Build
 from buildmedic.checks.logs.ranking.merging import LogReport, merge_logs, merge_reports
-from buildmedic.checks.logs.ranking.reruns import add_rerun_commands
 from buildmedic.checks.logs.ranking.verdict import analyze_build
 from buildmedic.logs import outline
 from buildmedic.logs.excerpt import Watch
@@ -34,7 +33,15 @@ def analyze(
         for log in logs
     ]
     report = merge_logs(reports, from_directory=has_directory(inputs))
-    return add_rerun_commands(report) if report.tests else report
+    return with_rerun_commands(report)
+
+
+def with_rerun_commands(report: Report) -> Report:
+    if not report.tests:
+        return report
+    from buildmedic.checks.logs.ranking.reruns import add_rerun_commands
+
+    return add_rerun_commands(report)
 
 
 def has_directory(inputs: Sequence[Input]) -> bool:

@@ -150,7 +150,7 @@ def _judge(
                 unchecked.append(f"{name} imports alone, but not after the other modules")
             if result.outcome == "crashed" and len(results) < len(_list_targets(product)):
                 unchecked.append(f"the modules of {product.label} after {name} were not imported")
-        elif any(name in f"{found.subject} {found.summary}" for name in _DRIVERS):
+        elif _is_about_driver(found):
             unchecked.append(f"{product.label} needs the NVIDIA driver, which is not here")
         elif essential or product.origin == "built" or found.problem in _WRONG_RELEASE:
             return ProductCheck((found,), (product.label,))
@@ -162,6 +162,11 @@ def _judge(
             unchecked.append(f"{name} imports from {loaded}, which hides {file}")
     checked = len(failed) < len(results) or not (_list_targets(product) or unchecked)
     return ProductCheck((), (product.label,) if checked else (), tuple(unchecked))
+
+
+def _is_about_driver(found: Finding) -> bool:
+    named = " ".join([found.subject, *found.values.values()])
+    return any(driver in named for driver in _DRIVERS)
 
 
 def _diagnose(

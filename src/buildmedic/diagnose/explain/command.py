@@ -3,8 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from buildmedic.checks.logs.analysis import analyze, text_stream
-from buildmedic.checks.logs.ranking.reruns import add_rerun_commands
+from buildmedic.checks.logs.analysis import analyze, text_stream, with_rerun_commands
 from buildmedic.config import load_configured_catalog
 from buildmedic.logs.input_streams import Input, Progress
 from buildmedic.model import Facts, Report, Situation, UsageError
@@ -46,8 +45,7 @@ def explain(
         look = ExtraAnalysis(
             catalog, situation, exit_status, progress, timing, passed_tests, baseline, versions
         )
-        report = look.explain(inputs)
-        report = add_rerun_commands(report) if report.tests else report
+        report = with_rerun_commands(look.explain(inputs))
     else:
         report = analyze(inputs, catalog, situation, exit_status, progress)
     if here:

@@ -3,12 +3,18 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from buildmedic.findings.plan.operations import Operation
 from buildmedic.tools.command_line import CommandLine
 from buildmedic.tools.command_parser import parse_command
 from buildmedic.tools.shell import TEMPORARY_FILE, Assignment
+
+if TYPE_CHECKING:
+    from buildmedic.findings.plan.operations import Operation
+
+    Operations = tuple[Operation, ...]
+else:  # Most plans have none, and their classes are slow to define.
+    Operations = tuple
 
 Pairs = tuple[tuple[str, str], ...]
 
@@ -19,7 +25,7 @@ class Plan(NamedTuple):
     base_env: Mapping[str, str] | None = None
     """The user's environment, or None if only a log is known."""
     assignments: tuple[Assignment, ...] = ()
-    operations: tuple[Operation, ...] = ()
+    operations: Operations = ()
     constraints: tuple[str, ...] = ()
     """The lines of the file that `TEMPORARY_FILE` stands for."""
     flags: Pairs = ()
@@ -82,7 +88,7 @@ class Plan(NamedTuple):
     def add_cmake_entry(self, name: str, value: str) -> "Plan":
         return self._replace(cmake_entries=tuple({**dict(self.cmake_entries), name: value}.items()))
 
-    def add_operations(self, *operations: Operation) -> "Plan":
+    def add_operations(self, *operations: "Operation") -> "Plan":
         return self._replace(operations=(*self.operations, *operations))
 
     def wrap(self, name: str, value: str) -> "Plan":

@@ -3,19 +3,16 @@
 from collections.abc import Collection, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from buildmedic.findings.plan.build_plan import Plan, split_assignments
-from buildmedic.findings.plan.operations import (
-    FetchSubmodules,
-    InstallCondaPrefix,
-    InstallPythonPackages,
-    InstallSystemPackages,
-    Operation,
-)
 from buildmedic.model import Finding, Situation
 from buildmedic.tools.front_ends import FRONT_ENDS
 from buildmedic.tools.front_ends.base import FrontEnd
 from buildmedic.tools.shell import split_chain
+
+if TYPE_CHECKING:
+    from buildmedic.findings.plan.operations import InstallPythonPackages, Operation
 
 
 class BuildContext:
@@ -100,11 +97,17 @@ class BuildContext:
     def count_running_jobs(self, plan: Plan) -> int | None:
         return None
 
-    def plan_python_install(self, change: "Change", words: Sequence[str]) -> InstallPythonPackages:
+    def plan_python_install(
+        self, change: "Change", words: Sequence[str]
+    ) -> "InstallPythonPackages":
+        from buildmedic.findings.plan.operations import InstallPythonPackages
+
         pip = self.get_front_end(change.plan).pip
         return InstallPythonPackages(tuple(pip("install", *words)), (), ())
 
-    def plan_submodules(self) -> list[Operation]:
+    def plan_submodules(self) -> list["Operation"]:
+        from buildmedic.findings.plan.operations import FetchSubmodules
+
         return [FetchSubmodules(("git", "submodule", "update", "--init", "--recursive"))]
 
     def plan_stale_files(self, change: "Change") -> None:
@@ -144,19 +147,22 @@ class Change:
         """Why buildmedic cannot execute the plan, although the user can."""
 
     @property
-    def operations(self) -> tuple[Operation, ...]:
+    def operations(self) -> tuple["Operation", ...]:
         """Those that this change adds."""
         return self.plan.operations[len(self.context.plan.operations) :]
 
     @property
     def installs_system_wide(self) -> bool:
+        from buildmedic.findings.plan.operations import InstallSystemPackages
+
         return any(isinstance(each, InstallSystemPackages) for each in self.operations)
 
-    def add(self, *operations: Operation, consent: bool = False) -> None:
+    def add(self, *operations: "Operation", consent: bool = False) -> None:
+        from buildmedic.findings.plan.operations import INSTALLS
+
         self.plan = self.plan.add_operations(*operations)
         self.needs_consent |= consent
-        kinds = (InstallSystemPackages, InstallPythonPackages, InstallCondaPrefix)
-        self.installs |= any(isinstance(operation, kinds) for operation in operations)
+        self.installs |= any(isinstance(operation, INSTALLS) for operation in operations)
 
     def assume_command(self, *argv: str) -> None:
         """Use this usual command where a log does not show the user's own."""

@@ -7,7 +7,6 @@ Most builders use their own flags only while the variable is unset: setuptools' 
 import re
 
 from buildmedic.findings.plan.context import BuildContext, Change
-from buildmedic.findings.plan.operations import AppendToCMakeCache
 from buildmedic.tools.front_ends.base import NotApplicable
 
 CMAKE_FLAGS = {
@@ -116,6 +115,8 @@ def _append(change: Change, name: str, flag: str) -> None:
     tool, entries = plan.line.tool, CMAKE_FLAGS.get(name, ())
     if not context.is_local:
         if tool == "cmake" and entries and plan.line.has("--build"):
+            from buildmedic.findings.plan.operations import AppendToCMakeCache
+
             directory = plan.line.option("--build") or "."
             change.add(AppendToCMakeCache(f"{directory}/CMakeCache.txt", entries, flag))
             return

@@ -7,7 +7,6 @@ import re
 from collections.abc import Iterable, Sequence
 
 from buildmedic.findings.plan.context import Change
-from buildmedic.findings.plan.operations import EditSettings, InstallSystemPackages
 from buildmedic.model import Step
 from buildmedic.tools.front_ends.base import (
     NO_CACHE,
@@ -22,7 +21,6 @@ from buildmedic.tools.front_ends.base import (
     ReplaceCommand,
     split_requirement,
 )
-from buildmedic.tools.package_managers import PACKAGE_MANAGERS
 from buildmedic.tools.settings_file import Setting, add_setting
 from buildmedic.tools.shell import TEMPORARY_FILE, Assignment
 
@@ -33,7 +31,9 @@ _WHEEL_BUILT_IN = "setuptools>=70.1"
 
 
 def install_system_package(change: Change, kind: str, name: str) -> None:
+    from buildmedic.findings.plan.operations import InstallSystemPackages
     from buildmedic.findings.providers import find_conda_packages, find_system_package
+    from buildmedic.tools.package_managers import PACKAGE_MANAGERS
 
     context = change.context
     if kind == "program" and context.last_passed and context.find_program(name, change.plan):
@@ -136,10 +136,10 @@ def _installs_python(step: Step) -> bool:
 
 
 def _get_requirement(step: Step, change: Change) -> str:
-    from buildmedic.catalog.tables.python_modules import find_distribution
-
     if step.action == "install-python":
         return _check_requirement(step.value, change)
+    from buildmedic.catalog.tables.python_modules import find_distribution
+
     if name := find_distribution(step.value):
         return name
     raise NotApplicable("our tables do not say which package provides it")
@@ -248,6 +248,8 @@ def _is_met(requirement: str, installed: dict[str, str]) -> bool:
 
 
 def _edit_settings(change: Change, settings: list[Setting]) -> None:
+    from buildmedic.findings.plan.operations import EditSettings
+
     context, file = change.context, settings[0].file
     old = new = context.read(file)
     if old is not None:

@@ -123,3 +123,4 @@ Operation = (
     | PatchSources
     | Pause
 )
+INSTALLS = (InstallSystemPackages, InstallPythonPackages, InstallCondaPrefix)

@@ -9,9 +9,9 @@ from packaging.utils import canonicalize_name
 from buildmedic.findings.plan.build_plan import Plan
 from buildmedic.findings.plan.context import Change
 from buildmedic.findings.plan.operations import Origin, PatchSources
-from buildmedic.tools.front_ends.base import NotApplicable
+from buildmedic.tools.front_ends import FRONT_ENDS
+from buildmedic.tools.front_ends.base import FrontEnd, NotApplicable
 
-_TAKE_A_DIRECTORY = ("pip", "uv-pip", "pipx", "build")
 _TAKE_A_VALUE = re.compile(
     r"-[cCdfioprtw]|--(?:\w+-?dir|out|dest|target|prefix|root|src|find-links|python|config-\w+"
     r"|(?:no|only)-binary|[\w-]+-package|(?:extra-|default-)?index(?:-url)?|constraints?|requirements?)"
@@ -31,7 +31,8 @@ def redirect(plan: Plan, origin: Origin, copy: Path, cwd: Path) -> Plan:
     line = plan.line
     if line.tool == "setup.py":
         return _run_in_copy(plan, copy, cwd)
-    if line.tool not in _TAKE_A_DIRECTORY or line.has("sync", "download"):
+    front_end = FRONT_ENDS.get(line.tool, FrontEnd)
+    if not front_end.takes_directory or line.has("sync", "download"):
         raise NotApplicable("this command cannot be pointed at a copy of the sources")
     argv, makes_wheel = list(plan.argv), line.tool == "build" or line.has("build")
     operands = [
@@ -45,7 +46,7 @@ def redirect(plan: Plan, origin: Origin, copy: Path, cwd: Path) -> Plan:
         at = next((at for at, path in paths.items() if path == origin.directory), None)
     if at is not None and argv[at - 1] in ("-e", "--editable"):
         raise NotApplicable("an editable install builds in your own tree")
-    if origin.package and (makes_wheel or line.tool == "pipx") and at is None:
+    if origin.package and (makes_wheel or not front_end.install_verb) and at is None:
         raise NotApplicable(f"this command cannot be given other sources for {origin.package}")
     if at is not None:
         argv[at] = f"{copy}{''.join(_EXTRAS.findall(argv[at])[:1])}"

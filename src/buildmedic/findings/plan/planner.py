@@ -10,8 +10,7 @@ from buildmedic.findings.plan import installing
 from buildmedic.findings.plan.context import BuildContext, Change
 from buildmedic.findings.plan.flags import append_flag
 from buildmedic.findings.plan.job_limits import limit_jobs
-from buildmedic.findings.plan.operations import MakeDirectory, Pause
-from buildmedic.findings.plan.rendering import render_diff, render_plan
+from buildmedic.findings.plan.rendering import render_plan
 from buildmedic.findings.plan.validate import validate_step
 from buildmedic.model import Finding, Fix, Step
 from buildmedic.tools.front_ends import FRONT_ENDS
@@ -67,12 +66,16 @@ def plan_fix(fix: Fix, context: BuildContext, finding: Finding | None = None) ->
 
 
 def describe_fix(fix: Fix, change: Change) -> Fix:
-    context = change.context
+    context, diff = change.context, ""
+    if change.operations:
+        from buildmedic.findings.plan.operation_text import render_diff
+
+        diff = render_diff(change.operations)
     return replace(
         fix,
         summary=change.summary or fix.summary,
         command=render_plan(change.plan, context.situation, context.cwd) or None,
-        diff=render_diff(change.operations),
+        diff=diff,
         mode="consent" if change.needs_consent else "automatic",
     )
 
@@ -112,6 +115,8 @@ def _apply_step(change: Change, step: Step, route: int) -> None:
             change.needs_consent = True
             context.plan_stale_files(change)
         case "retry" if change.plan == context.plan and not change.rebuilds:
+            from buildmedic.findings.plan.operations import Pause
+
             change.add(Pause(RETRY_PAUSE_SECONDS))
             change.retries = True
     change.needs_consent |= step.consent
@@ -162,6 +167,8 @@ def _set_variable(change: Change, name: str, value: str) -> None:
     if name in _CMAKE_ENTRIES:
         change.plan = change.plan.add_cmake_entry(_CMAKE_ENTRIES[name], value)
     if name == "TMPDIR" and not context.find_directory(value):
+        from buildmedic.findings.plan.operations import MakeDirectory
+
         change.add(MakeDirectory(value))
 
 

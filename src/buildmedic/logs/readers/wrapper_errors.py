@@ -98,8 +98,8 @@ RELAYS = (
         r"|ERROR: \S+ (?:Middleman|Linking|Compiling) .* failed: \d+ input file"
         r"|INFO: Build completed, \d+ tests? FAILED|FAIL(?:ED)?: @*[\w.~+-]*//.*\(Summary\)",
         "Build did NOT complete",
-        " failed to build",
-        "ERROR: ",
+        " failed",
+        *("ERROR: Analysis of", "ERROR: command succeeded", "ERROR: Couldn't start"),
         "INFO: Build completed, ",
         "(Summary)",
     ),

@@ -31,7 +31,7 @@ def strip(lines: list[Line]) -> list[Line]:
     sample = filled[:: max(1, len(filled) // _SAMPLE)]
     # Most logs end here: the lines of one prefix start with one character, or with digits.
     starts = Counter("0" if text[0].isdigit() else text[0] for text in sample)
-    first, count = starts.most_common(1)[0]
+    first, count = max(starts.items(), key=lambda start: start[1])
     if count < 0.6 * len(sample) or first.isspace() or not (shape := _find_shape(sample)):
         return lines
     pattern = "".join(_VARYING.get(mark) or re.escape(mark) for mark in shape)

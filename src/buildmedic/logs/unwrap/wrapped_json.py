@@ -3,7 +3,6 @@
 Lines are joined only if they then parse as one object, so a cut one swallows nothing after it.
 """
 
-import json
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -61,6 +60,8 @@ def _restore_spaces(rows: list[str]) -> list[str]:
 
 
 def _parses(text: str, start: int) -> bool:
+    import json
+
     try:
         json.JSONDecoder().raw_decode(text, start)
     except (ValueError, RecursionError):

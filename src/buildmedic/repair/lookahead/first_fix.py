@@ -22,7 +22,6 @@ from buildmedic.repair.lookahead.other_releases import (
     name_older_python,
 )
 from buildmedic.repair.lookahead.removed_c_api import find_removed_use
-from buildmedic.tools.front_ends import FRONT_ENDS
 
 _INDEX_OPTIONS = (
     *("-i", "--index-url", "--extra-index-url", "--index", "--default-index", "--index-strategy"),
@@ -80,10 +79,10 @@ def _find_sources(
 
 
 def _parse_install(build: LocalBuild) -> InstallCommand | None:
-    line, words = build.line, build.line.argv[build.line.start :]
-    verb = ("pip", "install") if line.tool == "uv-pip" else ("install",)
+    front_end, words = build.get_front_end(build.plan), build.line.argv[build.line.start :]
+    verb = front_end.install_verb
     at = next((at for at in range(len(words)) if words[at : at + len(verb)] == verb), None)
-    if line.tool not in ("pip", "uv-pip") or at is None or not build.interpreter:
+    if not (front_end.direct and verb) or at is None or not build.interpreter:
         return None
     arguments = words[at + len(verb) :]
     options = []
@@ -96,12 +95,11 @@ def _parse_install(build: LocalBuild) -> InstallCommand | None:
         ):
             options.append(word)
     index = PackageIndex(
-        FRONT_ENDS[line.tool].own_installer,
+        front_end.own_installer,
         words[:at],
         tuple(options),
         build.plan.variables,
         build.directory,
+        build.interpreter.executable,
     )
-    if line.tool == "uv-pip":
-        index = replace(index, options=(*options, "--python", build.interpreter.executable))
-    return InstallCommand(index, arguments)
+    return InstallCommand(front_end, index, arguments)

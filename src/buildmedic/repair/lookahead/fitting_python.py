@@ -46,9 +46,8 @@ def name_fitting_python(finding: Finding, install: InstallCommand, python: str) 
     failed = finding.package.partition(" ")[0] or finding.values.get("name", "")
     failed, is_import = canonicalize_name(failed), finding.problem in _FROM_NEWER_DEPENDENCIES
     try:
-        options = index.options[:-2] if index.tool == "uv" else index.options  # less --python
-        if options:  # An option that only one installer has raises InputError.
-            PipReader(given, {}, index.cwd).read_line(shlex.join(options), "", index.cwd)
+        if index.options:  # An option that only one installer has raises InputError.
+            PipReader(given, {}, index.cwd).read_line(shlex.join(index.options), "", index.cwd)
         PipReader(wanted, index.env, index.cwd).read_file(index.cwd / files[0])
         pins = [entry for entry in wanted.entries if entry.has_ceiling]
         # Under a constraints file, pip calls a pin without a wheel a conflict.
@@ -77,7 +76,7 @@ def name_fitting_python(finding: Finding, install: InstallCommand, python: str) 
         summary = f"Keep the pins and use Python {best.python}, the newest with wheels of {titles}"
         fix = Fix(summary, command, kind="older-python")
         if failed in here.absent:
-            rest = (f for f in others if not re.search(r"(?i)use (?:an older )?Python", f.summary))
+            rest = (each for each in others if each.kind != "older-python")
             if is_conflict:
                 title = best.releases[failed].title
                 summary = (

@@ -13,6 +13,7 @@ from buildmedic.host import interpreters
 from buildmedic.host.machine import Machine
 from buildmedic.host.package_index import PackageIndex, parse_release
 from buildmedic.model import Finding, Fix
+from buildmedic.tools.front_ends.base import FrontEnd
 
 # The last Python with most of what old extensions use. Anything older only lacks more wheels.
 _OLDEST_USEFUL = (3, 8)
@@ -23,6 +24,7 @@ _FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
 class InstallCommand:
     """A user's `pip install` or `uv pip install`."""
 
+    front_end: FrontEnd
     index: PackageIndex
     arguments: tuple[str, ...]
     """What follows `install`."""
@@ -42,8 +44,7 @@ class InstallCommand:
         return None
 
     def command(self, arguments: Sequence[str]) -> str:
-        verb = ("pip", "install") if self.index.tool == "uv" else ("install",)
-        return shlex.join([*self.index.program, *verb, *arguments])
+        return shlex.join([*self.index.program, *self.front_end.install_verb, *arguments])
 
 
 def name_later_release(finding: Finding, install: InstallCommand) -> Finding:
@@ -92,16 +93,12 @@ def name_older_python(
     tested = max(map(parse_version, listed), default=())
     aim = min(newest, max(tested, _OLDEST_USEFUL)) if tested else newest
     found = _find_installed_python(aim, newest, machine)
-    if not found and install.index.tool != "uv":
+    if not found and not install.front_end.gets_pythons:
         return finding
     short, program = found or (_format_version(aim), _format_version(aim))
     directory = f"venv-{short}"
-    if install.index.tool == "uv":
-        create = shlex.join([*install.index.program, "venv", "--python", program, directory])
-        again = install.command(install.arguments)
-    else:
-        create = shlex.join([program, "-m", "venv", directory])
-        again = shlex.join(["python", "-m", "pip", "install", *install.arguments])
+    commands = install.front_end.install_with_python(program, directory, install.arguments)
+    create, again = map(shlex.join, commands)
     state = "which is installed" if found else "which uv can download"
     summary = f"Use an older Python: Python {short}, {state}, in a new environment"
     exact = Fix(summary, f"{create} && . {directory}/bin/activate && {again}", kind=vague.kind)

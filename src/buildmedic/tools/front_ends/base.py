@@ -101,6 +101,12 @@ class FrontEnd:
     """Its own spelling of pip's options."""
     config_option: ClassVar[bool] = False
     """It takes `-C` for the build backend."""
+    install_verb: ClassVar[tuple[str, ...]] = ()
+    """The words after which it takes the arguments of `pip install`, if it does."""
+    takes_directory: ClassVar[bool] = False
+    """Its command can name a directory of sources, and so a patched copy."""
+    gets_pythons: ClassVar[bool] = False
+    """It downloads an interpreter that is not installed."""
 
     signs: ClassVar[tuple[str, ...]] = ()
     """Texts that show it in a log."""
@@ -192,6 +198,12 @@ class FrontEnd:
     def pip(self, *arguments: str) -> list[tuple[str, ...]]:
         """Return the commands that do in the target environment what `pip ARGUMENTS` would."""
         return [(*self.runner, *(("python", "-m") if self.runner else ()), "pip", *arguments)]
+
+    def install_with_python(
+        self, python: str, directory: str, arguments: Sequence[str]
+    ) -> list[tuple[str, ...]]:
+        """Return the commands that make an environment in `directory`, and install into it."""
+        return [(python, "-m", "venv", directory), ("python", "-m", "pip", "install", *arguments)]
 
     def pin(self, requirements: Sequence[str]) -> list[tuple[str, ...]]:
         """Return the commands that add these to the project's requirements, if it has any."""

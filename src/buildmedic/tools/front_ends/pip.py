@@ -14,6 +14,8 @@ class Pip(FrontEnd):
     owns_environment = False
     builds_directory = False
     config_option = True
+    install_verb: ClassVar[tuple[str, ...]] = ("install",)
+    takes_directory = True
     signs: ClassVar[tuple[str, ...]] = (
         *("pip install", "Collecting ", "pip-build-env", "pip-install-", "Building wheel"),
         "with pip.",

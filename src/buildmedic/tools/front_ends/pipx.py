@@ -26,6 +26,7 @@ class Pipx(FrontEnd):
     programs = r"(?:-m )?pipx"
     default_command = ("pipx", "install")
     builds_directory = False
+    takes_directory = True
     options: ClassVar[Mapping[str, tuple[str, ...]]] = {REINSTALL: ("--force",)}
     signs = ("pipx install", " from spec '", "determining package name from", "_pip_errors.log")
     isolation_signs = ("when getting requirements to build",)

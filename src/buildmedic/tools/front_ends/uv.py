@@ -41,6 +41,8 @@ class UvPip(Pip):
     name = "uv-pip"
     programs = r"(?:-m )?uv"
     default_command = ("uv", "pip", "install")
+    install_verb = ("pip", "install")
+    gets_pythons = True
     own_installer = "uv"
     signs = (
         *("/uv/builds-v", "\\uv\\cache", "The build backend returned", "No solution found when"),
@@ -71,6 +73,12 @@ class UvPip(Pip):
     def pip(self, *arguments: str) -> list[tuple[str, ...]]:
         named = self.line.option("--python", "-p")
         return [make_uv_pip(self.program, [*arguments, "--python", named] if named else arguments)]
+
+    def install_with_python(
+        self, python: str, directory: str, arguments: Sequence[str]
+    ) -> list[tuple[str, ...]]:
+        create = (*self.program, "venv", "--python", python, directory)
+        return [create, (*self.program, *self.install_verb, *arguments)]
 
     def show_output(self) -> list[Edit]:
         return _show_output(self.env, self.line.has("-v", "-vv", "--verbose"))

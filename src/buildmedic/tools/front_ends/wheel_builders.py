@@ -21,6 +21,7 @@ class PypaBuild(FrontEnd):
     programs = r"pyproject-build|-m build"
     default_command = ("python", "-m", "build")
     owns_environment = False
+    takes_directory = True
     options: ClassVar[Mapping[str, tuple[str, ...]]] = {
         NO_ISOLATION: ("--no-isolation",),
         NO_CACHE: (),

@@ -6,8 +6,8 @@ that a pattern can recognise belongs in the catalog, as a clue.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from importlib import import_module
+from typing import NamedTuple
 
 from buildmedic.catalog import Catalog
 from buildmedic.catalog.matching import capture_values, read_clue
@@ -15,8 +15,7 @@ from buildmedic.model import Confidence, Situation
 from buildmedic.model.debug import debug
 
 
-@dataclass(frozen=True, slots=True)
-class Case:
+class Case(NamedTuple):
     """One problem, with everything that the log says around it."""
 
     problem: str
@@ -44,16 +43,16 @@ class Case:
 
     def with_values(self, **values: str | None) -> "Case":
         known = {name: value for name, value in values.items() if value}
-        return replace(self, values={**self.values, **known})
+        return self._replace(values={**self.values, **known})
 
     def as_problem(self, problem: str, **values: str | None) -> "Case":
-        return replace(self, problem=problem, confidence=None).with_values(**values)
+        return self._replace(problem=problem, confidence=None).with_values(**values)
 
     def blame(self, package: str | None) -> "Case":
-        return replace(self, culprit=package or self.culprit).with_values(culprit=package)
+        return self._replace(culprit=package or self.culprit).with_values(culprit=package)
 
     def with_confidence(self, confidence: Confidence) -> "Case":
-        return replace(self, confidence=confidence)
+        return self._replace(confidence=confidence)
 
 
 Adviser = Callable[[Case], Case]
@@ -71,7 +70,7 @@ def apply_advisers(case: Case, catalog: Catalog) -> Case:
     while case.problem not in seen:
         seen.add(case.problem)
         problem = catalog[case.problem]
-        case = replace(case, values={**capture_values(problem.capture, case.nearby), **case.values})
+        case = case._replace(values={**capture_values(problem.capture, case.nearby), **case.values})
         if problem.adviser:
             case = load_adviser(problem.adviser)(case)
         if case.problem != problem.id:

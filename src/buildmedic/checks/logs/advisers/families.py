@@ -1,7 +1,6 @@
 """Place an error that no rule knows in a known family, by its code or by the log's structure."""
 
 import re
-from dataclasses import replace
 
 from buildmedic.checks.logs.advisers import Case, configure, traceback_frames
 
@@ -26,7 +25,7 @@ def advise_unknown(case: Case) -> Case:
     if not problem:
         return case
     # The reader's `file` is where the error was raised, and a problem's is the file at fault.
-    bare = replace(case, values={"message": case.values.get("message", case.message)})
+    bare = case._replace(values={"message": case.values.get("message", case.message)})
     run = "yes" if problem == "wrong-architecture" else None
     return bare.as_problem(problem, run=run).with_confidence("likely")
 

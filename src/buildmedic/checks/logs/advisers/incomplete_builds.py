@@ -1,7 +1,6 @@
 """Builds that left something out of their product."""
 
 import re
-from dataclasses import replace
 
 from buildmedic.catalog.tables.table_format import is_older_release, parse_version
 from buildmedic.checks.logs.advisers import Case
@@ -16,7 +15,7 @@ def advise_skipped_extension(case: Case) -> Case:
         return case.with_values(lacking="cython")
     absent = _ABSENT_FILE.search(case.message)
     if absent and is_system_compiler(absent[1]):
-        case = replace(case, cause="compiler-missing")
+        case = case._replace(cause="compiler-missing")
         return case.with_values(cause=case.cause, behind=f"{absent[1]} is not installed")
     # A diagnostic with a line number shows that there is a compiler, and that it ran.
     ran = re.search(r"\.(?:c|cc|cpp|h):\d+(?::\d+)?: (?:fatal )?error", case.nearby)

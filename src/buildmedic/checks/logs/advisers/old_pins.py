@@ -23,7 +23,7 @@ def with_environment_advice(finding: Finding, situation: Situation, lines: Lines
     file, python = situation.pinned_in, situation.python
     name, release = situation.package, situation.package_version
     known = wheels(name)
-    if not (file and known and known.predates(release, python)):
+    if not (known and known.predates(release, python)):
         return finding
     if not any(fix.kind in ("wheel", "older-python") for fix in finding.fixes):
         return finding

@@ -1,7 +1,6 @@
 """Compile errors that come from the language standard or a changed library."""
 
 import re
-from dataclasses import replace
 
 from buildmedic.catalog.tables.removed_apis import find_removal
 from buildmedic.catalog.tables.table_format import parse_version
@@ -47,7 +46,7 @@ def advise_promoted_warning(case: Case) -> Case:
     """Check that an undeclared function exists. Otherwise, silencing the error cannot help."""
     if case.values.get("warning") != "implicit-function-declaration":
         values = {name: value for name, value in case.values.items() if name != "symbol"}
-        return replace(case, values=values)
+        return case._replace(values=values)
     symbol = case.values.get("symbol", "")
     if find_removal(symbol):
         return case.as_problem("library-api-changed")

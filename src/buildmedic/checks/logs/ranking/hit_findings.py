@@ -8,7 +8,7 @@ from buildmedic.checks.logs.ranking.cases import get_case, list_distinct
 from buildmedic.checks.logs.ranking.guesses import mark_doubt, mark_guess
 from buildmedic.checks.logs.ranking.hits import Build, Hit
 from buildmedic.findings.factory import fill_text, make_finding
-from buildmedic.findings.fitting import fit_finding
+from buildmedic.findings.fitting import reword_fixes, select_fixes
 from buildmedic.logs.lines import normalise_line
 from buildmedic.model import Confidence, ContextLine, Evidence, Finding, Severity
 from buildmedic.model.findings import EVIDENCE_CHARS
@@ -81,16 +81,22 @@ def make_group_finding(
             case.cause, evidence=finding.evidence, situation=situation, catalog=build.catalog
         )
         finding = replace(finding, cause=cause)
-    usual = tuple(fix.summary for fix in finding.fixes)
+    usual = finding.fixes
     if severity == "error" and hit.kind != "test":
-        from buildmedic.checks.logs.advisers.missing_wheels import with_wheel_advice
-        from buildmedic.checks.logs.advisers.old_pins import with_environment_advice
+        if situation.audience == "user":
+            from buildmedic.checks.logs.advisers.missing_wheels import with_wheel_advice
 
-        finding = mark_guess(with_wheel_advice(finding, situation, case.culprit), situation)
-        finding = with_environment_advice(finding, situation, build.lines)
-    finding = fit_finding(finding, situation)
+            finding = with_wheel_advice(finding, situation, case.culprit)
+        finding = mark_guess(finding, situation)
+        if situation.pinned_in:
+            from buildmedic.checks.logs.advisers.old_pins import with_environment_advice
+
+            finding = with_environment_advice(finding, situation, build.lines)
+    finding = select_fixes(finding, situation)
     # A first fix that is not the problem's own was selected by the situation, which is evidence.
-    if problem.doubts and all(fix.summary.startswith(usual) for fix in finding.fixes[:1]):
+    is_usual = all(fix in usual for fix in finding.fixes[:1])
+    finding = reword_fixes(finding, situation)
+    if problem.doubts and is_usual:
         finding = mark_doubt(finding, problem, situation)
     gap = fill_text(problem.gap, {**situation.to_facts(), **values})
     return finding, Gap(problem.gap_kind, gap) if problem.gap_kind else gap
