@@ -73,6 +73,19 @@ def test_two_pins_that_do_not_exist_are_both_changed(index):
     assert "one==1.1" in summary and "two==2.0" in summary
 
 
+def test_the_command_of_a_change_gives_a_plan(index):
+    index.wheel("torchaudio", "0.12.1", "2022-08-01")
+    index.wheel("known", "1", "2021-01-01")
+    file = index.file.with_name("environment.yml")
+    file.write_text("dependencies: [known=1, only-conda=2=py39_0, pip: [torchaudio==0.12.1+cu116]]")
+    fix = buildmedic.env_plan(file, python="3.9", env=index.env).findings[0].fixes[0]
+    assert fix.command.endswith("3.9 --pin=torchaudio==0.12.1 --without=only-conda")
+    changes = {"pin": "torchaudio==0.12.1", "without": "only-conda"}
+    report = buildmedic.env_plan(file, python="3.9", env=index.env, **changes)
+    assert report.details["plan"]["releases"] == {"known": "1", "torchaudio": "0.12.1"}
+    assert "--without=only-conda --prefix" in report.details["command"]
+
+
 def test_an_unknown_name_is_reported_with_its_line(index):
     index.wheel("known", "1", "2021-01-01")
     (finding,) = index.plan("known==1\nmisspelt", python="3.9").findings

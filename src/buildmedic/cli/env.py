@@ -28,6 +28,15 @@ version_option = click.option(
 before_option = click.option(
     "--before", metavar="DATE", help="Take no release after this day [that of the newest pin]."
 )
+pin_option = click.option(
+    "--pin",
+    metavar="REQUIREMENT",
+    multiple=True,
+    help="Use this in place of the list's own requirement (repeatable).",
+)
+without_option = click.option(
+    "--without", metavar="NAME", multiple=True, help="Leave this out of the list (repeatable)."
+)
 
 
 @command.command("check", short_help="What is broken in this environment?")
@@ -56,8 +65,10 @@ def check(code: str | None, python: str | None, ignore: tuple[str, ...], output:
 @source_argument
 @version_option
 @before_option
+@pin_option
+@without_option
 @report_options
-def plan(source: str | None, python: str | None, before: str | None, output: Output) -> int:
+def plan(source: str | None, output: Output, **options: Any) -> int:
     """Say which Python, added pins, date bound and toolchain fit some requirements, and why.
 
     SOURCE is a requirements file, environment.yml, pyproject.toml, setup.py or a directory. Nothing
@@ -68,7 +79,7 @@ def plan(source: str | None, python: str | None, before: str | None, output: Out
       buildmedic env plan requirements.txt
     """
     output.protect(source)
-    return output.write(buildmedic.env_plan(source, python=python, before=before))
+    return output.write(buildmedic.env_plan(source, **options))
 
 
 @command.command("create", short_help="Make that environment, and prove that it imports.")
@@ -79,6 +90,8 @@ def plan(source: str | None, python: str | None, before: str | None, output: Out
 @click.option("--yes", "-y", is_flag=True, help="Create it without asking.")
 @version_option
 @before_option
+@pin_option
+@without_option
 @click.option("--max-attempts", metavar="N", default=4, help="Maximum number of plans to try [4].")
 @report_options
 def create(source: str | None, output: Output, **options: Any) -> int:

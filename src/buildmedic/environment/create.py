@@ -14,7 +14,7 @@ from buildmedic.config import load_configured_catalog
 from buildmedic.environment.commands import Commands, StepFailed
 from buildmedic.environment.installation import Installation
 from buildmedic.environment.kept_files import ACTIVATE, LOCK, write_kept_files
-from buildmedic.environment.plan import open_planner, parse_bounds
+from buildmedic.environment.plan import make_overrides, open_planner, parse_bounds
 from buildmedic.environment.plan_report import list_choices, make_report
 from buildmedic.environment.proof import Proof, prove
 from buildmedic.environment.target_directory import TargetDirectory
@@ -37,6 +37,8 @@ def env_create(
     yes: bool = False,
     python: str | None = None,
     before: date | str | None = None,
+    pin: Iterable[str] = (),
+    without: Iterable[str] = (),
     max_attempts: int = MAX_ATTEMPTS,
     console: Console | None = None,
     env: Mapping[str, str] | None = None,
@@ -52,7 +54,9 @@ def env_create(
     bounds, target = parse_bounds(python, before), TargetDirectory(os.fspath(prefix))
     if max_attempts < 1:
         raise UsageError("--max-attempts must be at least 1")
-    with open_planner(source, env) as (planner, solver):
+    options = ["--prefix", os.fspath(prefix), *(["--yes"] if yes else [])]
+    overrides = make_overrides("create", source, bounds, pin, without, *options)
+    with open_planner(source, env, overrides) as (planner, solver):
         if not (yes or console.ask):
             raise UsageError("add --yes to create it; `buildmedic env plan` shows what it would do")
         console.say("planning")

@@ -1,6 +1,7 @@
 """Where the pins cannot all hold, find the smallest change to them that resolves."""
 
 import itertools
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from buildmedic.checks.planning.names import quote_entry
+from buildmedic.checks.planning.pin_survey import look_up_each
 from buildmedic.checks.planning.solving import Solution, Solver
 from buildmedic.findings.factory import make_finding
 from buildmedic.formats.quantities import format_list
@@ -18,28 +20,65 @@ from buildmedic.model import Evidence, Finding, Fix
 
 _MOST_SINGLE_TRIES = 6
 _MOST_CHANGES = 8
+_QUOTED = 490
 
 
-def report_conflict(solver: Solver, failed: Solution, entries: Sequence[Entry]) -> Finding:
+def report_conflict(
+    solver: Solver,
+    failed: Solution,
+    entries: Sequence[Entry],
+    absent: Sequence[str],
+    command: Sequence[str],
+) -> Finding:
+    """`absent` are the pins that the index cannot meet even alone. A fix extends `command`."""
     by_name = {entry.name: entry for entry in entries}
-    blamed = failed.resolution.list_blamed(by_name)
-    explanation = " ".join(failed.resolution.error.partition("hint:")[0].split())
+    blamed = list(dict.fromkeys([*absent, *failed.resolution.list_blamed(by_name)]))
     evidence = [quote_entry(each) for each in entries if each.name in blamed[:3]]
-    evidence.append(Evidence(explanation[:500], source="uv"))
-    values = {"python": failed.question.python, "names": format_list(blamed) or "the requirements"}
+    evidence.append(Evidence(_quote_explanation(failed.resolution.error), source="uv"))
+    names = format_list(blamed, 6) or "the requirements"
+    values = {"python": failed.question.python, "names": names}
     finding = make_finding("pins-cannot-hold", values, evidence=evidence)
     question = replace(failed.question, before=None, earlier={})
-    singles = []
-    for name in blamed[:_MOST_SINGLE_TRIES]:
-        if version := _find_nearest(solver, question, by_name[name], [name]):
-            singles.append((_measure(by_name[name], version), {name: version}))
-    choices = [change for _, change in sorted(singles, key=lambda each: each[0])]
-    if not choices:
-        choices = [_change_several(solver, question, by_name, blamed)]
-    fixes = tuple(Fix(_describe(change, by_name)) for change in choices[:3] if change)
+    choices = _list_changes(solver, question, by_name, blamed, absent)
+    fixes = tuple(_make_fix(change, by_name, command) for change in choices[:3] if change)
     each_alone = (make_finding(finding.problem, {**values, "blamed": name}) for name in blamed)
     known = [fix for found in each_alone for fix in found.fixes if fix not in finding.fixes]
     return replace(finding, fixes=(*known, *(fixes or finding.fixes))[:3])
+
+
+def _quote_explanation(error: str) -> str:
+    """uv ends with the requirements that conflict, after a long account of their releases."""
+    text = " ".join(error.partition("hint:")[0].split())
+    return text if len(text) <= _QUOTED else f"...{text[-_QUOTED:].partition(' ')[2]}"
+
+
+def _list_changes(
+    solver: Solver,
+    question: Question,
+    by_name: dict[str, Entry],
+    blamed: list[str],
+    absent: Sequence[str],
+) -> list[dict[str, str]]:
+    """Return the changes that resolve, the smallest first. An empty release leaves a name out."""
+    # An export of a conda environment names many releases and packages that only conda has.
+    bare = [Entry(Requirement(name), "") for name in absent if by_name[name].from_conda]
+    left_out = dict.fromkeys(look_up_each(solver.resolver, bare, question.python).absent, "")
+    kept = [
+        r for r in question.requirements if canonicalize_name(Requirement(r).name) not in left_out
+    ]
+    question, blamed = (
+        replace(question, requirements=kept),
+        [n for n in blamed if n not in left_out],
+    )
+    if left_out and not solver.solve(question).resolution.error:
+        return [left_out]
+    singles = []
+    for name in [n for n in blamed if {*absent} <= {n, *left_out}][:_MOST_SINGLE_TRIES]:
+        if version := _find_nearest(solver, question, by_name[name], [name]):
+            singles.append((_measure(by_name[name], version), {name: version}))
+    choices = [change for _, change in sorted(singles, key=lambda each: each[0])]
+    choices = choices or [_change_several(solver, question, by_name, blamed)]
+    return [{**change, **left_out} for change in choices if change]
 
 
 def _restate(question: Question, names: Sequence[str], added: Sequence[str] = ()) -> Question:
@@ -105,7 +144,7 @@ def _change_several(
     loosened = list(blamed)
     while (answer := solver.solve(_restate(question, loosened)).resolution).error:
         more = [name for name in answer.list_blamed(by_name) if name not in loosened]
-        if not more or len(loosened) > _MOST_CHANGES:
+        if not more or len(loosened) > len(blamed) + _MOST_CHANGES:
             return {}
         loosened += more
     for name in list(loosened):
@@ -121,9 +160,12 @@ def _change_several(
     return change
 
 
-def _describe(change: dict[str, str], by_name: dict[str, Entry]) -> str:
-    parts = (
-        f"{by_name[name].requirement} to {name}=={version} ({by_name[name].origin})"
-        for name, version in change.items()
-    )
-    return f"Change {format_list(parts, _MOST_CHANGES * 2)}"
+def _make_fix(change: dict[str, str], by_name: dict[str, Entry], command: Sequence[str]) -> Fix:
+    pins = {name: f"{name}=={version}" for name, version in change.items() if version}
+    parts = (f"{by_name[n].requirement} to {pin} ({by_name[n].origin})" for n, pin in pins.items())
+    left_out = [name for name in change if name not in pins]
+    summaries = [f"Change {format_list(parts, _MOST_CHANGES * 2)}"] if pins else []
+    if left_out:
+        summaries.append(f"Go without {format_list(left_out, 20)}, which only conda has")
+    options = [*(f"--pin={pin}" for pin in pins.values()), *(f"--without={n}" for n in left_out)]
+    return Fix(". ".join(summaries), shlex.join([*command, *options]))

@@ -1,14 +1,17 @@
 """Replace or leave out the names that cannot be installed as they stand, and say so."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from buildmedic.catalog.tables.old_requirements import find_renaming
+from buildmedic.checks.planning.records import Overrides
 from buildmedic.findings.factory import make_finding
 from buildmedic.formats.quantities import format_list
-from buildmedic.host.requirements.records import Entry, RequirementList
+from buildmedic.host.requirements.records import Entry, RequirementList, parse_requirement
 from buildmedic.model import Evidence, Finding
 
 
@@ -48,6 +51,20 @@ def rename_entries(wanted: RequirementList) -> tuple[list[Entry], list[Finding],
     if any(entry.from_conda for entry in entries):
         gaps.append("conda's Python packages are taken from the Python index, by the same names.")
     return entries, findings, gaps
+
+
+def override_entries(entries: Iterable[Entry], overrides: Overrides) -> list[Entry]:
+    """Raises `InputError` for a pin that is not a requirement."""
+    pins = [Entry(parse_requirement(text, "--pin"), "--pin") for text in overrides.pins]
+    changed = {*(pin.name for pin in pins), *map(canonicalize_name, overrides.without)}
+    by_name = {pin.name: pin for pin in pins}
+    kept = []
+    for entry in entries:
+        if entry.name in by_name:
+            by_name[entry.name].requirement.extras |= entry.requirement.extras
+        elif entry.name not in changed:
+            kept.append(entry)
+    return [*kept, *by_name.values()]
 
 
 def quote_entry(entry: Entry) -> Evidence:

@@ -19,9 +19,9 @@ from packaging.utils import canonicalize_name
 from buildmedic.catalog.tables.old_requirements import Limit, list_limits, list_python_dates
 from buildmedic.catalog.tables.table_format import parse_version
 from buildmedic.checks.planning.conflicts import report_conflict
-from buildmedic.checks.planning.names import rename_entries
+from buildmedic.checks.planning.names import override_entries, rename_entries
 from buildmedic.checks.planning.pin_survey import PinSurvey, list_best, look_up_each, survey_pins
-from buildmedic.checks.planning.records import Bounds, EnvironmentPlan, SourceBuild
+from buildmedic.checks.planning.records import Bounds, EnvironmentPlan, Overrides, SourceBuild
 from buildmedic.checks.planning.solving import Solution, Solver
 from buildmedic.checks.planning.toolchain import choose_tools
 from buildmedic.findings.factory import make_finding
@@ -43,10 +43,14 @@ _BUILT_AGAINST = ("numpy", "torch")
 
 
 class Planner:
-    def __init__(self, wanted: RequirementList, solver: Solver, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, wanted: RequirementList, solver: Solver, env: Mapping[str, str], overrides: Overrides
+    ) -> None:
         """Fetches the projects that the list names by path or URL. Raises `InputError`."""
-        self._wanted, self._solver, self._env = wanted, solver, env
+        self._wanted, self._solver, self._env, self._overrides = wanted, solver, env, overrides
         self._entries, self._findings, self._gaps = rename_entries(wanted)
+        if overrides.without:
+            self._gaps.append(f"Left out, as --without asks: {format_list(overrides.without, 20)}.")
         self._gaps += wanted.notes
         self._asked = [entry.name for entry in self._entries]
         self._python = wanted.python
@@ -57,6 +61,9 @@ class Planner:
                 sources += self._add_project(source)
         provided = {build.name for build in self._projects}
         self._entries = [entry for entry in self._entries if entry.name not in provided]
+        self._entries = override_entries(self._entries, overrides)
+        changed = {entry.name for entry in override_entries((), overrides)}
+        wanted.constraints = [each for each in wanted.constraints if each.name not in changed]
 
     def _add_project(self, source: SourceEntry) -> list[SourceEntry]:
         """Return the further projects that it requires by their URLs."""
@@ -106,7 +113,10 @@ class Planner:
         solution = self._solve(best, surveys, plan, bounds)
         if solution.resolution.error:
             entries = [*self._wanted.constraints, *self._entries]
-            plan.findings.insert(0, report_conflict(self._solver, solution, entries))
+            absent, command = best[0].absent, self._overrides.command
+            plan.findings.insert(
+                0, report_conflict(self._solver, solution, entries, absent, command)
+            )
             return
         solution = self._add_build_inputs(solution, plan)
         solution, plan.python_reason = self._choose_python(solution, best, surveys, bounds)

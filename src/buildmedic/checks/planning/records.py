@@ -27,6 +27,16 @@ class Bounds:
 
 
 @dataclass(frozen=True, slots=True)
+class Overrides:
+    """The user's changes to the list, which itself stays as it is."""
+
+    pins: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    command: tuple[str, ...] = ()
+    """The command as it was given, to which a fix adds further changes."""
+
+
+@dataclass(frozen=True, slots=True)
 class SourceBuild:
     name: str
     version: str
