@@ -89,6 +89,12 @@ class Interpreter:
         return ".".join(map(str, self.version))
 
     @property
+    def package_folders(self) -> tuple[str, ...]:
+        """Its own site folders, then those that a .pth file, PYTHONPATH or the user site adds."""
+        added = (each for each in self.path if each.endswith(("site-packages", "dist-packages")))
+        return tuple(dict.fromkeys((*self.site_folders, *added)))
+
+    @property
     def free_threaded(self) -> bool:
         return self.config.get("Py_GIL_DISABLED") == "1"
 

@@ -34,7 +34,21 @@ class PackageFile(NamedTuple):
     name: str
     """Its path from the directory that holds the package."""
     text: str
-    imports: tuple[OwnImport, ...]
+    imports: tuple[OwnImport, ...] = ()
+
+    @property
+    def module(self) -> str:
+        return self.name.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+    @property
+    def is_for_some_systems(self) -> bool:
+        return bool(_ABOUT_THE_PLATFORM.search(self.name.partition("/")[2]))
+
+    def resolve(self, statement: ast.ImportFrom) -> str:
+        """Return the full name of the module after `from`."""
+        package, level = self.name.split("/")[:-1], statement.level
+        base = package[: max(len(package) + 1 - level, 0)] if level else []
+        return ".".join(filter(None, [*base, statement.module]))
 
 
 def read_package(directory: Path) -> Iterator[PackageFile]:
@@ -43,22 +57,32 @@ def read_package(directory: Path) -> Iterator[PackageFile]:
         parts = path.relative_to(directory.parent).parts
         if any(map(_NOT_THE_PACKAGE.fullmatch, parts[1:])):
             continue
-        text = read_text_file(path)
-        tree = parse_script(text)
-        is_for_some = any(map(_ABOUT_THE_PLATFORM.search, parts[1:]))
-        guard: Guard = "condition" if is_for_some else "none"
-        found = _walk(tree, parts[:-1], guard) if isinstance(tree, ast.Module) else ()
+        file = PackageFile(path, "/".join(parts), read_text_file(path))
+        tree = parse_script(file.text)
+        found = (
+            _walk(tree, file, "condition" if file.is_for_some_systems else "none") if tree else ()
+        )
         own = tuple(each for each in found if each.module.startswith(f"{directory.name}."))
-        yield PackageFile(path, "/".join(parts), text, own)
+        yield file._replace(imports=own)
 
 
-def _walk(node: ast.AST, package: tuple[str, ...], guard: Guard) -> Iterator[OwnImport]:
+def walk_for_this_system(tree: ast.AST) -> Iterator[ast.AST]:
+    """Yield the nodes in the order of the text, without the branches that test the platform."""
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        test = ast.unparse(node.test) if isinstance(node, ast.If | ast.IfExp) else ""
+        if not _ABOUT_THE_PLATFORM.search(test):
+            yield node
+            pending += reversed(list(ast.iter_child_nodes(node)))
+
+
+def _walk(node: ast.AST, file: PackageFile, guard: Guard) -> Iterator[OwnImport]:
     match node:
         case ast.Import(names=names):
             yield from (OwnImport(alias.name, node.lineno, guard) for alias in names)
-        case ast.ImportFrom(module=module, names=names, level=level):
-            base = package[: max(len(package) + 1 - level, 0)] if level else ()
-            source = ".".join(filter(None, [*base, module]))
+        case ast.ImportFrom(names=names):
+            source = file.resolve(node)
             yield OwnImport(source, node.lineno, guard)
             for alias in names:
                 if alias.name != "*":
@@ -73,4 +97,4 @@ def _walk(node: ast.AST, package: tuple[str, ...], guard: Guard) -> Iterator[Own
             guard = "condition"
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, ast.expr):
-            yield from _walk(child, package, guard)
+            yield from _walk(child, file, guard)

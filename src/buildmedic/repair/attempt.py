@@ -115,6 +115,7 @@ class Runner:
         self.journal_tree = next(iter(directories), settings.cwd)
         self._recover(self.journal_tree)
         self.tree = BuildTree(directories)
+        self.has_leftovers = False
 
     def _recover(self, tree: Path) -> None:
         from buildmedic.host.build_files import UNDO_DIRECTORY
@@ -282,6 +283,7 @@ class Runner:
         if lacks_root if settings.allow_install else settings.allow_user_install:
             build.user_prefixes = self.state / "packages"
         build.has_passed = any(each.ended.status == 0 for each in self.attempts)
+        build.has_leftovers = self.has_leftovers
         return build
 
     def find_python(self, attempt: Attempt) -> str | None:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
+from packaging.utils import canonicalize_name
+
 from buildmedic.checks.runs.measurements import VAGUE_PROBLEMS
 from buildmedic.model import Finding, Fix
 from buildmedic.model.findings import normalise_subject
@@ -39,7 +41,7 @@ def judge_change(
     new = [finding for finding in now if not any(_is_same(old, finding) for old in then)]
     if after.ended.status == 0 and before[-1].ended.status and after.report.verdict == "suspect":
         # An error of its own behind the skip is the next fault. With none, the change caused it.
-        if not any(finding.cause for finding in now):
+        if not any(finding.cause or _is_elsewhere(finding, target) for finding in now):
             return "worse", f"it passes only by dropping a feature: {now[0].summary}"
         return "advanced", now[0].summary
     if any(_rejects(finding, fix) for finding in new):
@@ -52,6 +54,11 @@ def judge_change(
     if all(finding.problem in VAGUE_PROBLEMS and not finding.evidence for finding in now):
         return "unchanged", "it still fails, and prints no error"
     return "advanced", now[0].summary
+
+
+def _is_elsewhere(finding: Finding, target: Finding) -> bool:
+    names = {canonicalize_name(each.package.partition(" ")[0]) for each in (finding, target)}
+    return len(names) == 2 and all(names)
 
 
 def _is_same(one: Finding, other: Finding) -> bool:

@@ -235,6 +235,8 @@ class _Loop:
             candidate.note += "; undone" if undone else "; what it installed or fetched stays"
             say(f"{candidate.effect}: {candidate.note}")
             build.has_passed |= attempt.ended.status == 0
+            build.has_leftovers |= attempt.ended.status == 0 and not undone
+            runner.has_leftovers = build.has_leftovers
         result.candidates.append(candidate)
         return candidate.kept
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from buildmedic.checks.product import discovery
+from buildmedic.checks.product.build_outputs import list_installed_files
 from buildmedic.checks.product.products import PythonProduct
 from buildmedic.findings.plan.context import BuildContext
 from buildmedic.host.build_files import walk
@@ -25,6 +26,8 @@ from buildmedic.model import BuildmedicError
 from buildmedic.repair.attempt import Attempt, Runner
 
 _OUTPUT_OPTIONS = ("-w", "--wheel-dir", "-o", "--outdir", "--out-dir", "--out", "-d", "--dist-dir")
+_FRAMEWORKS = ("torch/lib", "tensorflow")
+_SECOND = 1_000_000_000
 _ENVIRONMENTS = ("*/pyvenv.cfg", ".tox/[!.]*/pyvenv.cfg", ".nox/*/pyvenv.cfg")
 
 
@@ -46,7 +49,7 @@ class RunProducts:
         self.binaries: list[Path] = []
         self.neighbours: list[Path] = []
         self.packages = list(self._find_installed())
-        if self._line.has("--no-deps"):
+        if "--no-deps" in runner.command:
             self.packages = [replace(each, has_dependencies=False) for each in self.packages]
         # An editable install by an old pip leaves only a link, and no record of its files.
         self._develops = self._line.has("-e", "--editable") and any(
@@ -54,7 +57,24 @@ class RunProducts:
         )
         if self._develops or not (self.installs and self.packages):
             self._add_built_files()
+            self._add_installed_files(attempt)
         self._remember_sdists()
+
+    @property
+    def host_libraries(self) -> tuple[Path, ...]:
+        places = (
+            Path(site, name)
+            for site in (self._python.package_folders if self._python else ())
+            for name in _FRAMEWORKS
+        )
+        return tuple(filter(Path.is_dir, places))
+
+    def _add_installed_files(self, attempt: Attempt) -> None:
+        """An installed copy has another search path than the file that was linked."""
+        copies = discovery.select_binaries(dict.fromkeys(list_installed_files([attempt.log])))
+        copies = [file for file in copies if file not in self.neighbours]
+        self.binaries += [file for file in copies if not discovery.is_extension(file)]
+        self.neighbours += copies
 
     def _list_sites(self) -> list[Path]:
         return list(map(Path, self._python.site_folders)) if self._python else []
@@ -159,7 +179,10 @@ class RunProducts:
 
     def _is_recent(self, path: Path) -> bool:
         with contextlib.suppress(OSError):
-            return path.stat().st_mtime_ns >= self._since
+            # setuptools gives a copy its original's date, rounded down to the second.
+            status = path.stat()
+            rounding = 0 if status.st_mtime_ns % _SECOND else _SECOND
+            return min(status.st_ctime_ns, status.st_mtime_ns + rounding) >= self._since
         return False
 
     def _find_declarations(self, name: str, version: str) -> Declarations | None:

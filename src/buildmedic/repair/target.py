@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from buildmedic.host.files import read_text_file
+from buildmedic.host.files import list_directory, read_text_file
 from buildmedic.process import capture
 from buildmedic.process.programs import which
 from buildmedic.tools.command_line import CommandLine
@@ -59,7 +59,10 @@ def find_target_python(front_end: FrontEnd, cwd: Path, env: Mapping[str, str]) -
 
 
 def has_build_file(directory: Path) -> bool:
-    return any(os.path.isfile(directory / name) for name in _BUILD_FILES)
+    """A shell script counts if it lies beside sources, as that of a custom op does."""
+    suffixes = {os.path.splitext(name)[1] for name in list_directory(directory)}
+    is_scripted = ".sh" in suffixes and not suffixes.isdisjoint((".cc", ".cpp", ".cu"))
+    return is_scripted or any(os.path.isfile(directory / name) for name in _BUILD_FILES)
 
 
 def _is_project(directory: Path) -> bool:

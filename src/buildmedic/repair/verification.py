@@ -17,6 +17,7 @@ from buildmedic.model import Finding
 from buildmedic.model.debug import suppress_errors
 from buildmedic.repair.attempt import Attempt, Runner, list_logged_values, note_incomplete
 from buildmedic.repair.log_writer import LogWriter
+from buildmedic.repair.target import has_build_file
 
 if TYPE_CHECKING:
     from buildmedic.repair.run_products import RunProducts
@@ -116,10 +117,15 @@ def _check_products(runner: Runner, attempt: Attempt, products: "RunProducts") -
         attempt.report.situation,
         max(_IMPORT_SECONDS * slowdown, _IMPORT_SHARE * attempt.ended.seconds),
         tuple(each.log for each in runner.attempts),
+        host_libraries=products.host_libraries,
         started=runner.tree.started,
     )
     result = check_product(
-        products.packages, settings, binaries=products.binaries, neighbours=products.neighbours
+        products.packages,
+        settings,
+        binaries=products.binaries,
+        neighbours=products.neighbours,
+        directory=next(filter(has_build_file, runner.tree.directories), None),
     )
     if not result.findings and attempt.report.verdict != "suspect":
         result = merge_checks([result, check_failed_targets(runner.settings.cwd, settings)])

@@ -1,16 +1,26 @@
-"""List the libraries, programs and GPU code that a build's log shows being made."""
+"""List what a build compiled, made and installed, as its log and its binaries show it."""
 
+import contextlib
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from buildmedic.model import Evidence
+from buildmedic.binaries.elf import read_elf
+from buildmedic.model import Evidence, InputError
 
 _MADE = re.compile(
     rb" -o +(?:\S*/)?([\w.+-]+\.(?:so|ptx|cubin|fatbin))\b"
     rb"|\bLinking (?:target|\w+ shared \w+|\w+ executable) (?:\S*/)?([\w.+-]+)"
 )
+_SOURCE = rb"([\w.+-]+\.(?:c|cc|cpp|cxx|cu|hip|pyx|[fF](?:90)?))"
+_IN_SYMBOLS = re.compile(rb"\0(?:[^\0]*/)?" + _SOURCE + rb"(?=\0)")
+_IN_LOG = re.compile(_SOURCE + rb"(?:\.o(?:bj)?)?(?![\w.])")
+_COMPILES = re.compile(rb" -[co] |(?i:\b(?:building|compiling|cythonizing|swigging) )")
+_INSTALLS = re.compile(rb"-- (?:Installing|Up-to-date): (/.+)|Installing (\S+) to (/\S+)")
+_COPIES = re.compile(rb"^(?:\S*/)?(?:install|cp) .*?(\S+) +(/\S+)$")
+_LARGEST_READ = 64 << 20
 
 
 class BuildOutput(NamedTuple):
@@ -32,3 +42,44 @@ def find_build_outputs(logs: Sequence[Path]) -> dict[str, BuildOutput]:
                     is_module = bool(found[2] and re.search(r"\.(?:cpython-|abi3\.)", name))
                     outputs[name.partition(".")[0]] = BuildOutput(name, shown, is_module)
     return outputs
+
+
+def read_compiled_names(logs: Sequence[Path], binaries: Sequence[Path]) -> set[str]:
+    """Return the sources that a log shows being compiled, or that a symbol table names."""
+    lines = filter(_COMPILES.search, _read_lines(logs))
+    names = {name.decode() for line in lines for name in _IN_LOG.findall(line)}
+    return names.union(*map(read_source_names, binaries))
+
+
+def read_command_words(logs: Sequence[Path]) -> set[str]:
+    """Return the words of the lines that compile or link."""
+    lines = filter(_COMPILES.search, _read_lines(logs))
+    return set(map(os.fsdecode, {word for line in lines for word in line.split()}))
+
+
+def read_source_names(binary: Path) -> set[str]:
+    """A stripped file names none."""
+    return {name.decode() for name in _IN_SYMBOLS.findall(read_section(binary, ".strtab"))}
+
+
+def list_installed_files(logs: Sequence[Path]) -> Iterator[Path]:
+    """Yield the files that CMake, Meson or a Makefile says it has copied to an absolute path."""
+    for line in _read_lines(logs):
+        if found := _INSTALLS.match(line) or _COPIES.match(line):
+            *source, target = map(os.fsdecode, filter(None, found.groups()))
+            is_directory = source and os.path.isdir(target)
+            yield Path(target, os.path.basename(source[0]) if is_directory else "")
+
+
+def read_section(file: Path, name: str) -> bytes:
+    with contextlib.suppress(InputError, OSError), file.open("rb") as stream:
+        if section := read_elf(file).section(name):
+            stream.seek(section.offset)
+            return stream.read(min(section.size, _LARGEST_READ))
+    return b""
+
+
+def _read_lines(logs: Sequence[Path]) -> Iterator[bytes]:
+    for log in filter(Path.is_file, logs):
+        with log.open("rb") as stream:
+            yield from (line.strip() for line in stream)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from buildmedic.checks.product.products import (
@@ -19,11 +20,13 @@ def check_product(
     *,
     binaries: Sequence[Path] = (),
     neighbours: Sequence[Path] = (),
+    directory: Path | None = None,
 ) -> ProductCheck:
     """Check Python packages, which imports them, and other binaries, which are only read.
 
     `discovery` finds all three arguments. `neighbours` are the other compiled files of the same
-    tree, which may supply a library or a symbol. Every finding is a warning.
+    tree, which may supply a library or a symbol. `directory` has the sources of `binaries`.
+    Every finding is a warning.
     """
     started, parts = time.monotonic(), []
     if packages:
@@ -34,6 +37,10 @@ def check_product(
         parts.append(check_loading(packages, settings))
         if not any(part.findings for part in parts):
             parts += [check_contents(each, settings) for each in packages if each.origin == "built"]
+    if not any(part.findings for part in parts):
+        parts.append(
+            check_sources_used(packages, settings, directory if binaries else None, neighbours)
+        )
     # A package may load a plain library only when it is first used.
     for package in (each for each in packages if each.origin == "built" and each.packages):
         modules = {file.name for file in package.modules.values()}
@@ -55,3 +62,24 @@ def check_contents(package: PythonProduct, settings: CheckSettings) -> ProductCh
     from buildmedic.checks.product.source_tree import check_source_tree
 
     return merge_checks([check_references(package, settings), check_source_tree(package, settings)])
+
+
+def check_sources_used(
+    packages: Sequence[PythonProduct],
+    settings: CheckSettings,
+    directory: Path | None = None,
+    in_tree: Sequence[Path] = (),
+) -> ProductCheck:
+    """Say what each directory of sources has that did not reach the product, or did so stale."""
+    from buildmedic.checks.product.stale_inputs import list_stale_inputs
+    from buildmedic.checks.product.unbuilt_sources import SourceAccount
+
+    built = [each for each in packages if each.origin == "built"]
+    binaries = [*in_tree, *(file for each in built for file in each.binaries)]
+    reasons: list[str] = []
+    for source in filter(None, dict.fromkeys([*(each.source for each in built), directory])):
+        own = [each for each in built if each.source == source]
+        reasons += islice(SourceAccount(source, own, binaries, settings).list_absent(), 2)
+        directories = [each for package in own for each in package.directories]
+        reasons += islice(list_stale_inputs(source, binaries, directories, settings), 1)
+    return ProductCheck(unchecked=tuple(reasons))

@@ -16,6 +16,7 @@ from buildmedic.model import Evidence
 
 _DIRECTORY = re.compile(rb"g?make(?:\[\d+\])?: (Entering|Leaving) directory [`'](.+)'")
 _FAILED = re.compile(rb"g?make(?:\[\d+\])?: \*\*\* \[(?:\S+:\d+: )?(\S+)\] Error \d+\s*$")
+_IGNORED = re.compile(rb"\[(?:\S+:\d+: )?(\S+\.\w+)\] Error \d+ \(ignored\)")
 _BUILD_ERROR = re.compile(rb"error:|undefined reference")
 _LINES_BEFORE = 200
 
@@ -23,6 +24,7 @@ _LINES_BEFORE = 200
 def check_failed_targets(cwd: Path, settings: CheckSettings) -> ProductCheck:
     if "target-failed-silently" in settings.catalog.ignored:
         return ProductCheck()
+    unchecked: tuple[str, ...] = ()
     for log in filter(Path.is_file, settings.logs[-1:]):
         directories, recent = [cwd], deque[bytes](maxlen=_LINES_BEFORE)
         with log.open("rb") as stream:
@@ -35,6 +37,8 @@ def check_failed_targets(cwd: Path, settings: CheckSettings) -> ProductCheck:
                         directories.append(Path(decode(moved[2])))
                     elif directories[1:]:
                         directories.pop()
+                elif ignored := _IGNORED.search(line):
+                    unchecked = (f"make ignored an error in making {decode(ignored[1])}",)
                 elif failed := _FAILED.search(line):
                     target = decode(failed[1])
                     shown = Evidence(decode(line).strip(), number, source=str(log))
@@ -42,7 +46,7 @@ def check_failed_targets(cwd: Path, settings: CheckSettings) -> ProductCheck:
                         map(_BUILD_ERROR.search, recent)
                     ):
                         return _report(target, shown, decode(b"\n".join(recent)), settings)
-    return ProductCheck()
+    return ProductCheck(unchecked=unchecked)
 
 
 def _is_lost(directory: Path, target: str, settings: CheckSettings) -> bool:

@@ -12,6 +12,7 @@ from buildmedic.binaries.any_format import read_gpu_code
 from buildmedic.binaries.elf import read_elf
 from buildmedic.checks.product.products import CheckSettings, ProductCheck, PythonProduct
 from buildmedic.findings.factory import make_finding
+from buildmedic.host.build_files import walk
 from buildmedic.host.declared_extensions import Declarations
 from buildmedic.host.distributions import find_module, find_torch
 from buildmedic.host.interpreters import Interpreter
@@ -70,9 +71,7 @@ def check_left_out(product: PythonProduct, settings: CheckSettings) -> ProductCh
             and (each.name or product.binaries)
             and not _find_hidden_import(each, product, settings)
         ):
-            lacks = (each.name and not each.placeholder) or not any(
-                map(_has_gpu_code, product.binaries)
-            )
+            lacks = (each.name and not each.placeholder) or _lacks_kernels(product)
             if lacks and can_build_gpu_code(product.python, settings.env):
                 found = report_gpu_left_out(each, product.label, product.declarations, facts)
                 findings.append(found or _report_absent(each, product, settings))
@@ -161,7 +160,7 @@ def _report_absent(
 ) -> Finding:
     values = {"package": product.label}
     situation = settings.situation._replace(package=product.name)
-    lack = f"has no {extension.name}" if product.binaries else "has no compiled file"
+    lack = f"has no {extension.name or 'GPU code'}" if product.binaries else "has no compiled file"
     evidence = [
         Evidence(f"{extension.source} declares {extension.name or 'an extension'}"),
         Evidence(f"{product.label} {lack}"),
@@ -200,6 +199,13 @@ def _has_alternative(extension: DeclaredExtension, built: Sequence[DeclaredExten
         (line, not taken) for line, taken in extension.branches if not (taken and explained)
     }
     return any(opposite & each.branches for each in built)
+
+
+def _lacks_kernels(product: PythonProduct) -> bool:
+    """A CUDAExtension without a .cu file only calls CUDA's libraries."""
+    if any(map(_has_gpu_code, product.binaries)):
+        return False
+    return not product.source or any(file.suffix == ".cu" for file in walk([product.source]))
 
 
 def _has_gpu_code(file: Path) -> bool:

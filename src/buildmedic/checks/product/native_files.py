@@ -1,5 +1,6 @@
 """Whether the loader would accept the shared libraries and programs of a build. None is run."""
 
+import contextlib
 import os
 import re
 import time
@@ -8,6 +9,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from buildmedic.binaries.any_format import list_needed_files
 from buildmedic.binaries.cpu_architectures import host_architecture
 from buildmedic.binaries.dynamic_loader import plan_load
 from buildmedic.binaries.elf import read_elf
@@ -37,7 +39,9 @@ def check_native_files(
 ) -> ProductCheck:
     # A program that needs a library of the same build finds it once both are installed.
     directories = dict.fromkeys(str(f.parent) for f in (*files, *neighbours) if ".so" in f.name)
-    search = ":".join(filter(None, [settings.env.get("LD_LIBRARY_PATH"), *directories]))
+    given = [settings.env.get("LD_LIBRARY_PATH"), *map(str, settings.host_libraries)]
+    search = ":".join(filter(None, [*given, *directories]))
+    loaded = _list_loaded(neighbours)
     deadline = time.monotonic() + (settings.seconds or float("inf"))
 
     @cache
@@ -62,7 +66,9 @@ def check_native_files(
         wanted = {each.name for each in plan.undefined_symbols() if not _is_from_host(each.name)}
         if undefined := sorted(wanted and wanted - list_offered()):
             return _report_symbols(file, undefined, settings)
-        return ProductCheck(checked=(file.name,))
+        alone = plan_load(dynamic, library_path=":".join(filter(None, given)))
+        needs = (f"{file.name} finds {n.name} only on LD_LIBRARY_PATH" for n in alone.missing[:1])
+        return ProductCheck(checked=(file.name,), unchecked=() if file in loaded else tuple(needs))
 
     parts = []
     # The linker has already refused a program with an undefined symbol, so libraries come first.
@@ -76,6 +82,15 @@ def check_native_files(
         except InputError as error:
             parts.append(ProductCheck(unchecked=(f"{file.name} cannot be read: {error}",)))
     return merge_checks(parts)
+
+
+def _list_loaded(files: Sequence[Path]) -> set[Path]:
+    """Return those that another one needs. That one's search path may serve them too."""
+    needed: set[str] = set()
+    for file in files:
+        with contextlib.suppress(InputError, OSError):
+            needed.update(list_needed_files(file))
+    return {f for f in files if any(map(f.name.startswith, needed))}
 
 
 def _check_other_format(

@@ -65,6 +65,8 @@ class CheckSettings:
     logs: tuple[Path, ...] = ()
     optional: tuple[str, ...] = ()
     """The modules that the product may go without."""
+    host_libraries: tuple[Path, ...] = ()
+    """The directories of the frameworks that load an op, and so supply their own libraries."""
     started: int | None = None
     """When the build began, in ns, if it could reuse the files of an earlier one."""
 

@@ -17,6 +17,7 @@ from buildmedic.checks.product.left_out import is_same_module
 from buildmedic.checks.product.loading import describe_import
 from buildmedic.checks.product.products import CheckSettings, ProductCheck, PythonProduct
 from buildmedic.checks.product.used_files import check_used_files
+from buildmedic.checks.product.used_names import list_doubtful_uses
 from buildmedic.findings.factory import make_finding
 from buildmedic.host.build_files import walk
 from buildmedic.host.files import list_directory, read_text_file
@@ -32,7 +33,7 @@ def check_references(product: PythonProduct, settings: CheckSettings) -> Product
     unchecked = list(_list_unpackaged(product, outputs))
     if product.for_one_platform and not (product.binaries or product.editable):
         unchecked.append(f"{product.label} is tagged for one platform, and has no compiled file")
-    if not (product.binaries or outputs):
+    if not (product.binaries or outputs or product.source):
         return ProductCheck(unchecked=tuple(unchecked))
     deadline = time.monotonic() + (settings.seconds or float("inf")) * _SHARE_OF_TIME
     files = []
@@ -47,6 +48,8 @@ def check_references(product: PythonProduct, settings: CheckSettings) -> Product
             findings.append(found)
         elif wanted.guard == "none":
             unchecked.append(f"{file.name} imports {wanted.module}, which is not there")
+    if not findings:
+        unchecked += list_doubtful_uses(product, files, outputs, settings)
     # With a cause, a repair knows that the fault is not the result of its own change.
     kept = (replace(f, cause=f) for f in findings if f.problem not in settings.catalog.ignored)
     return ProductCheck(tuple(kept)[:1], (), tuple(unchecked[:3]))

@@ -12,18 +12,20 @@ from pathlib import Path
 from buildmedic.binaries.dynamic_loader import plan_load
 from buildmedic.binaries.elf import read_elf
 from buildmedic.binaries.elf_dynamic import Dynamic
-from buildmedic.checks.product.build_outputs import find_build_outputs
+from buildmedic.checks.product.build_outputs import (
+    find_build_outputs,
+    read_section,
+    read_source_names,
+)
 from buildmedic.checks.product.products import CheckSettings, ProductCheck, PythonProduct
 from buildmedic.findings.factory import make_finding
 from buildmedic.host.build_files import walk
 from buildmedic.host.files import read_text_file
 from buildmedic.model import Evidence, Finding, InputError
 
-_SOURCE_NAME = re.compile(rb"\0([\w.+-]+\.(?:c|cc|cpp|cxx|cu))(?=\0)")
 # The names of sources are in binaries for assertions and tracebacks.
 _IN_MESSAGES = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx|x[di])|rs|f\d*)$")
 _INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">\n]+)')
-_LARGEST_READ = 64 << 20
 
 
 def check_source_tree(product: PythonProduct, settings: CheckSettings) -> ProductCheck:
@@ -84,9 +86,7 @@ def _list_included(
     module: Path, by_name: Mapping[str, Sequence[Path]]
 ) -> Iterator[tuple[Path, Path]]:
     """Yield each of the tree's headers that went into a module, after a file that includes it."""
-    # The symbol table names the sources.
-    names = sorted(set(_SOURCE_NAME.findall(_read_section(module, ".strtab"))))
-    found = (by_name.get(name.decode(), ()) for name in names)
+    found = (by_name.get(name, ()) for name in sorted(read_source_names(module)))
     waiting = [files[0] for files in found if len(files) == 1]
     seen = set(waiting)
     for file in waiting:
@@ -114,18 +114,10 @@ def _list_tree_needs(product: PythonProduct, source: Path, env: Mapping[str, str
             for library in (each for each in plan.libraries[1:] if is_in_tree(Path(each.path))):
                 yield f"{file.name} loads only while {library.path} exists"
         pattern = re.escape(os.fsencode(product.source_copy or source)) + rb"/([^\0\s:]+)"
-        for name in map(os.fsdecode, re.findall(pattern, _read_section(file, ".rodata"))):
+        for name in map(os.fsdecode, re.findall(pattern, read_section(file, ".rodata"))):
             path = source / name
             if not _IN_MESSAGES.search(name) and os.path.isfile(path) and is_in_tree(path):
                 yield f"{file.name} may need {name} from the directory that it was built in"
-
-
-def _read_section(file: Path, name: str) -> bytes:
-    with contextlib.suppress(InputError, OSError), file.open("rb") as stream:
-        if section := read_elf(file).section(name):
-            stream.seek(section.offset)
-            return stream.read(min(section.size, _LARGEST_READ))
-    return b""
 
 
 def _date(file: Path) -> int:

@@ -27,8 +27,10 @@ class BuildContext:
     untrusted: Collection[str] = ()
     """The values that came from the log."""
     has_passed = False
-    """An attempt exited with 0. What it installed is still there, even if it was undone."""
+    """An attempt exited with 0. Its wheels are still in the cache, even if it was undone."""
     last_passed = False
+    has_leftovers = False
+    """Such an attempt could not be undone, so what it installed is still there."""
     user_prefixes: Path | None = None
     """Where missing packages go in place of the system, if the user has allowed that."""
 

@@ -112,7 +112,9 @@ def reach_build(change: Change) -> None:
     if not (change.rebuilds or context.has_passed) or not change.plan.argv:
         return
     options = [NO_CACHE]
-    if (context.has_passed or not context.is_local) and _front_end(change).installs:
+    if (context.last_passed or context.has_leftovers or not context.is_local) and _front_end(
+        change
+    ).installs:
         options.append(REINSTALL)
         # Reinstalling every dependency could replace torch. That is for when one is at fault.
         if change.plan.line.has("install") and context.names_package():

@@ -37,7 +37,7 @@ def _inputs(lane: Lane) -> object:
 def _perform(lane: Lane, executor: Executor) -> Report:
     from buildmedic.binaries.wheel import read_wheel
     from buildmedic.checks.product import built_wheel
-    from buildmedic.checks.product.check import check_contents
+    from buildmedic.checks.product.check import check_contents, check_sources_used
     from buildmedic.checks.product.left_out import check_left_out
     from buildmedic.host.declared_extensions import read_declarations
 
@@ -72,6 +72,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
         raise make_failure(*(replace(f, severity="error") for f in fatal), gaps=report.gaps)
     settings = replace(settings, env=lane.clean_env(environment), logs=(lane.results["build"].log,))
     unchecked += _require_sound((check_contents(each, settings) for each in installed), lane)
+    unchecked += check_sources_used(installed, settings).unchecked
     unchecked += _list_doubtful_libraries(installed, settings)
     remove(environment.directory)
 
@@ -161,7 +162,8 @@ def _describe_installed(
     clean = describe_python(environment.python, env=lane.clean_env(environment))
     installed = find_installed(clean, None, named=[requirement_name(wheel.distribution)])
     source = lane.project.folder
-    return [replace(each, source=source, source_copy=lane.tree) for each in installed], settings
+    built = [replace(p, origin="built", source=source, source_copy=lane.tree) for p in installed]
+    return built, settings
 
 
 def _require_sound(checks: "Iterable[ProductCheck]", lane: Lane) -> list[str]:

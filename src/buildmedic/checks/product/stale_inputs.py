@@ -1,0 +1,62 @@
+"""Find compiled or generated files that a build used although their sources are newer."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from buildmedic.binaries.static_archive import read_archive
+from buildmedic.checks.product.build_outputs import (
+    read_command_words,
+    read_compiled_names,
+    read_source_names,
+)
+from buildmedic.checks.product.products import CheckSettings
+from buildmedic.host.build_files import walk
+from buildmedic.host.native_sources import UNIT_SUFFIXES
+from buildmedic.model import InputError
+
+_COMPILED = (".a", ".o", ".so", ".ptx", ".cubin", ".fatbin")
+_GENERATED_FROM = (".pyx", ".i", ".pyf", ".y", ".l")
+# A checkout or an unpacked archive writes its files one after another.
+_MARGIN_NS = 2_000_000_000
+
+
+def list_stale_inputs(
+    source: Path, binaries: Sequence[Path], directories: Sequence[Path], settings: CheckSettings
+) -> Iterator[str]:
+    """`binaries` and `directories` are the product's."""
+    words = read_command_words(settings.logs)
+    used = {Path(word).name for word in words} | {f"lib{w[2:]}.a" for w in words if w[:2] == "-l"}
+    used |= {file.name for file in (*binaries, *walk(directories))}
+    remade = read_compiled_names(settings.logs, ())
+    outside = [(source / word).resolve() for word in words if word.endswith((".a", ".o"))]
+    outside = [f for f in outside if f.is_file() and f.is_relative_to(source.parent)]
+    files = list(walk([source, *(f.parent for f in outside if f.parent != source.parent)]))
+    by_stem: dict[str, list[Path]] = defaultdict(list)
+    for file in files:
+        if file.suffix.lower() in (*UNIT_SUFFIXES, *_GENERATED_FROM):
+            by_stem[file.stem].append(file)
+    for file in (each for each in files if each.name in used):
+        made = file.stat().st_mtime_ns
+        if settings.started is not None and made >= settings.started:
+            continue
+        for origin in _list_origins(file, by_stem):
+            if origin.name not in remade and origin.stat().st_mtime_ns > made + _MARGIN_NS:
+                yield f"{file.name} is older than {origin.name}, and was not made again"
+
+
+def _list_origins(file: Path, by_stem: dict[str, list[Path]]) -> list[Path]:
+    stem = file.name.partition(".")[0]
+    if file.suffix in (".c", ".cpp", ".cxx"):
+        stems = {stem, stem.removesuffix("_wrap")}
+        beside = (each for name in stems for each in by_stem.get(name, ()))
+        return [f for f in beside if f.suffix in _GENERATED_FROM and f.parent == file.parent]
+    if file.suffix not in _COMPILED:
+        return []
+    names = {stem, stem.removeprefix("lib"), *read_source_names(file)}
+    if file.suffix == ".a":
+        with contextlib.suppress(InputError, OSError):
+            names |= {member.name for member in read_archive(file).members}
+    found = (by_stem.get(name.partition(".")[0], []) for name in names)
+    return [origin for each in found if len({f.parent for f in each}) == 1 for origin in each]

@@ -1,0 +1,117 @@
+"""A product is not called checked while its sources or its code hold something that it lacks."""
+
+import sys
+
+import pytest
+
+from support.builds import assert_checked, install, write_package
+from support.projects import build, c_module, extension_project
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")
+
+IN_PLACE = ("python", "setup.py", "build_ext", "--inplace")
+OPTIONAL_METHOD = c_module().replace(
+    "{0}};", '\n#ifdef WITH_NMS\n{"nms", answer, METH_NOARGS, ""},\n#endif\n{0}};'
+)
+LIBRARY = "os.system('cc -shared -fPIC k.c -o tiny/libk.so')"
+HERE = "import ctypes, os, pathlib\nHERE = os.path.dirname(os.path.abspath(__file__))\n"
+
+
+def list_unchecked(report):
+    assert report.verdict == "passed"
+    return " ".join(report.details["product"]["not_checked"])
+
+
+@pytest.mark.parametrize(
+    ("files", "script", "reason"),
+    [
+        ({"more.c": c_module("_more")}, "", "more.c defines the module _more"),
+        ({"tiny/sub/deep.pyx": ""}, "", "defines the module deep"),
+        ({"simd.c": "int simd;"}, "optional = ['simd.c']", "the build files name simd.c"),
+        ({"fast.c": OPTIONAL_METHOD}, "unused = 'WITH_NMS'", "fast.c defines nms"),
+        ({"fast.c": c_module(before="#pragma omp threadprivate(x)")}, "u = '-fopenmp'", "OpenMP"),
+        ({"tiny/ops.py": "from . import _fast as c\ndef f():\n    c.nms()"}, "", "uses nms"),
+        ({"tiny/ops.py": "from ._fast import answer\nanswer(1)"}, "", "tiny.ops does not import"),
+        (
+            {"tiny/ops.py": HERE + "def f():\n    open(pathlib.Path(HERE) / 'gpu' / 'k.ptx')"},
+            "",
+            "gpu/k.ptx, which is not there",
+        ),
+        (
+            {"tiny/ops.py": HERE + "k = ctypes.CDLL(HERE + '/libk.so')\ndef f():\n    k.gone()"},
+            LIBRARY,
+            "calls gone, which libk.so does not export",
+        ),
+    ],
+)
+def test_a_part_that_did_not_reach_the_product_is_named(project, files, script, reason):
+    project.venv()
+    write_package(project, script)
+    project.write({"k.c": "int main(void) { return 0; }", **files})
+    assert reason in list_unchecked(project.run(*IN_PLACE))
+
+
+def test_parts_for_other_systems_and_tests_raise_no_doubt(project):
+    project.venv()
+    script = "others = ['io_win32.c', 'tool.c', 'TINY_DARWIN']"
+    write_package(project, script, OPTIONAL_METHOD.replace("WITH_NMS", "TINY_DARWIN"))
+    uses = "import sys\nfrom . import _fast\nif sys.platform == 'win32':\n    _fast.handle\n"
+    uses += "if hasattr(_fast, 'nms'):\n    _fast.nms\n"
+    uses += HERE + "PLACES = [os.path.join(HERE, n) for n in ('a', 'b')] + [HERE + '/cache.db']"
+    project.write({"io_win32.c": c_module("_io"), "tests/probe.c": c_module("probe")})
+    project.write({"tool.c": "int main(void) { return 0; }", "tiny/ops.py": uses})
+    project.write({"tiny/tests/__init__.py": ""})
+    assert_checked(project.run(*install(".")))
+
+
+def test_a_subpackage_that_nothing_imports_is_missed(tmp_path):
+    source = extension_project(tmp_path / "source")
+    (source / "tiny/ops").mkdir()
+    (source / "tiny/ops/__init__.py").touch()
+    headline = build(source, tmp_path, no_isolation=True).headline
+    assert "Not checked: tiny/ops is in the sources, and was not installed" in headline
+
+
+def test_an_archive_older_than_its_source_is_named(project):
+    project.venv()
+    source = c_module(before="int v(void);", answer="v()")
+    write_package(project, "modules[0].extra_objects = ['../vendor/libv.a']", source)
+    project.write({"../vendor/v.c": "int v(void) { return 1; }"})
+    project.shell("cd ../vendor && cc -fPIC -c v.c && ar rcs libv.a v.o")
+    assert_checked(project.run(*IN_PLACE))
+    project.shell("touch -d '2 days ago' ../vendor/libv.a")
+    assert "libv.a is older than v.c" in list_unchecked(project.run(*IN_PLACE, "--force"))
+
+
+def test_an_error_that_make_ignores_is_named(project):
+    rules = "libk.so: k.c table.inc\n\t$(CC) -shared -fPIC k.c -o $@\ntable.inc:\n\t-no-tablegen\n"
+    project.write({"Makefile": rules, "k.c": "int k;"})
+    assert "an error in making table.inc" in list_unchecked(project.run("make"))
+
+
+def test_an_installed_program_must_find_its_library(project):
+    script = "project(t C)\nadd_library(k SHARED k.c)\nadd_executable(tool m.c)\n"
+    script += "target_link_libraries(tool k)\ninstall(TARGETS k tool)\n"
+    project.write({"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.18)\n{script}"})
+    project.write(
+        {"k.c": "int k(void) { return 0; }", "m.c": "int k(); int main() { return k(); }"}
+    )
+    command = "cmake -B b -DCMAKE_INSTALL_PREFIX=../prefix {} && make -C b install"
+    assert "tool finds libk.so only" in list_unchecked(project.run("sh", "-c", command.format("")))
+    with_path = command.format("'-DCMAKE_INSTALL_RPATH=$ORIGIN/../lib'")
+    assert_checked(project.run("sh", "-c", with_path))
+
+
+def test_a_repair_never_leaves_out_a_dependency_whose_extension_is_missing(project):
+    project.venv()
+    write_package(project, "modules[0].sources += ['a.c', 'b.c']")
+    needs = f"install_requires=['helper @ {(project.base / 'helper').as_uri()}'], "
+    project.shell(f'sed -i "s#packages=#{needs}&#" setup.py')
+    helper = "from setuptools import *\nsetup(name='helper', packages=['helper'], ext_modules={})"
+    module = "[Extension('helper._k', ['k.c'], optional=True)]"
+    project.write({"a.c": "int twice;", "b.c": "int twice;", "../helper/helper/__init__.py": ""})
+    project.write({"../helper/setup.py": helper.format(module), "../helper/k.c": "#include <no.h>"})
+    report = project.run(*install("."), fix=True, yes=True)
+    assert (report.verdict, report.details["fixed"]) == ("suspect", False)
+    assert "--no-deps" not in report.details["command"]
+    project.shell("cd / && python -c 'import helper, tiny._fast'")
