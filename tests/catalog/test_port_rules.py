@@ -16,7 +16,7 @@ from buildmedic.host.interpreters import find_python
 from support.tools import TOOLS, missing, need, need_cuda_torch
 
 LIBRARIES = load_port_rules()
-SUFFIXES = {"Python": ".c", "NumPy": ".c", "CUDA": ".cu", "torch": ".cpp"}
+SUFFIXES = {"Python": ".c", "NumPy": ".c", "CUDA": ".cu", "torch": ".cpp", "TensorFlow": ".cc"}
 
 
 def rules_of(title):
@@ -108,6 +108,15 @@ def test_a_cuda_rule_gives_its_example(tmp_path, rule):
         pytest.skip("needs CUDA 13")
     compiler = [need("nvcc"), "-arch=sm_80", "-cubin"]
     assert try_rule(tmp_path, "CUDA", rule, sys.executable, compiler) == (False, rule.after)
+
+
+@pytest.mark.full
+@rules_of("TensorFlow")
+def test_a_tensorflow_rule_gives_its_example(tmp_path, rule):
+    python = TOOLS / "frameworks/bin/python"
+    site = ask(python if python.exists() else missing(python), "sysconfig.get_paths()['platlib']")
+    compiler = [need("g++"), "-std=c++17", "-w", "-fsyntax-only", f"-I{site}/tensorflow/include"]
+    assert try_rule(tmp_path, "TensorFlow", rule, python, compiler) == (False, rule.after)
 
 
 @pytest.fixture(scope="module")

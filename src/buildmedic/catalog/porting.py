@@ -45,7 +45,8 @@ class PortRule:
     provides: str = ""
     brought: Mapping[str, str] = field(default_factory=dict)
     declared_in: Mapping[str, str] = field(default_factory=dict)
-    check: Literal["", "dispatch", "atomic-add"] = ""
+    guard: Mapping[str, str] = field(default_factory=dict)
+    check: Literal["", "dispatch"] = ""
 
 
 @dataclass(frozen=True, eq=False)

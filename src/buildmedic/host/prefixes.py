@@ -120,12 +120,12 @@ def _list_bin_directories(env: Mapping[str, str], cwd: Path) -> list[Path]:
 
 
 def _list_nvidia_wheels(python: Interpreter | None) -> Iterator[Path]:
-    for site in map(Path, python.site_folders if python else ()):
+    for site in map(Path, python.package_folders if python else ()):
         yield from (site / "nvidia" / name for name in list_directory(site / "nvidia"))
 
 
 def _list_packages(python: Interpreter | None) -> Iterator[Path]:
-    for site in map(Path, python.site_folders if python else ()):
+    for site in map(Path, python.package_folders if python else ()):
         yield from (site / name for name in list_directory(site) if name.isidentifier())
         yield from (site / "numpy/_core", site / "numpy/core", site / "cmake/data")
 

@@ -26,9 +26,7 @@ _RUN_NAME = re.compile(r"\d{8}-\d{6}-\w+")
 
 
 def find_state_directory(env: Mapping[str, str] = os.environ) -> Path:
-    import platformdirs
-
-    directory = Path(env.get("BUILDMEDIC_STATE") or platformdirs.user_state_dir("buildmedic"))
+    directory = _locate_state(env)
     try:
         directory.mkdir(parents=True, exist_ok=True)
         if os.access(directory, os.W_OK):
@@ -36,6 +34,18 @@ def find_state_directory(env: Mapping[str, str] = os.environ) -> Path:
     except OSError:
         pass
     return _find_spare_directory() or directory.absolute()
+
+
+def _locate_state(env: Mapping[str, str]) -> Path:
+    import platformdirs
+
+    return Path(env.get("BUILDMEDIC_STATE") or platformdirs.user_state_dir("buildmedic"))
+
+
+def locate_links(libraries: Path, env: Mapping[str, str]) -> Path:
+    """Return the directory for links to the libraries of this one. It is not created."""
+    digest = hashlib.sha256(os.fsencode(libraries)).hexdigest()
+    return _locate_state({**os.environ, **env}).absolute() / "links" / digest[:10]
 
 
 def make_run_directory(state: Path) -> Path:

@@ -13,6 +13,7 @@ Action = Literal[
     "constrain-build",  # the isolated build environment must satisfy requirement `value`
     "provide",  # install what provides `value`, of kind `name` (header, program, ...)
     "install-python",  # install requirement `value` into the target environment
+    "link-library",  # the linker finds the versioned library `value` under the file name `name`
     "init-submodules",
     "rebuild",  # discard the stale state that an earlier build left
     "retry",

@@ -112,6 +112,10 @@ class Execution:
             case op.MakeDirectory(path):
                 (cwd / path).mkdir(parents=True)
                 self._undo_steps.append((cwd / path).rmdir)
+            case op.MakeLink(link, target):
+                link.parent.mkdir(parents=True, exist_ok=True)
+                with contextlib.suppress(FileExistsError):
+                    link.symlink_to(target)
             case op.EditSettings(settings, old, new):
                 file = settings[0].file
                 if self._build.read(file) != old or new is None:

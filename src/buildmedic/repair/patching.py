@@ -27,7 +27,9 @@ from buildmedic.repair.attempt import Attempt, Runner
 from buildmedic.repair.candidates import Candidate
 from buildmedic.tools.front_ends.base import NotApplicable
 
+_NOT_FOUND = ("cuda-toolkit-missing", "tensorflow-headers-missing", "cuda-header-missing")
 _ABOUT_SOURCES = {
+    *_NOT_FOUND,
     *("cuda-arch-unsupported", "cxx-standard-too-low", "cython-output-outdated"),
     *("gpu-extension-left-out", "stdlib-removed", "api-removed"),
 }
@@ -106,6 +108,8 @@ def _list_rule_problems() -> set[str]:
 
 
 def _explains(blocker: Blocker, finding: Finding) -> bool:
+    if blocker.problem == "script-path-missing" and finding.problem in _NOT_FOUND:
+        return blocker.impact == "build"
     for each in filter(None, (finding, finding.cause)):
         place = each.location
         if place and os.path.basename(place.path) != os.path.basename(blocker.file.path):

@@ -57,6 +57,7 @@ class Preparation:
         script = read_text_file(origin.directory / "setup.py")
         project = read_project(origin.directory)
         uses_torch = "cpp_extension" in script or bool(project.needing("module", "torch"))
+        uses_torch |= bool(project.needing("cmake-package", "Torch"))
         if not (uses_torch or self._runner.settings.allow_patch):
             with contextlib.closing(open_machine(origin, self.build)) as machine:
                 target = BuildTarget(machine, project, False, self._runner.settings.catalog)
@@ -93,7 +94,9 @@ class Preparation:
             own_torch = "torch" in build_requirements.list_fetched(project, target)
             has_torch = machine.torch and machine.torch.cuda
             findings = [finding for check in checks for finding in check.findings]
-            if scan.has_torch_kernels and has_torch:
+            if has_torch and (
+                scan.has_torch_cuda_code or project.needing("cmake-package", "Torch")
+            ):
                 checks = list(cuda_toolchain.check_toolchain(target))
                 found = (finding for check in checks for finding in check.findings)
                 # Every torch guesses the toolkit's directory in the same way.
@@ -110,7 +113,7 @@ class Preparation:
                 return finding.severity == "error"
             case "torch-arch-list-empty":
                 is_wanted = "gpu-extension-left-out" not in self._runner.settings.catalog.ignored
-                return not has_own_list and (is_wanted or not scan.cuda_switch)
+                return scan.has_cuda and not has_own_list and (is_wanted or not scan.cuda_switch)
             case "gpu-extension-left-out":
                 # Without a list, the switch would only turn a passing build into a failing one.
                 return has_own_list or bool(plan.get(TORCH_LIST))

@@ -35,6 +35,15 @@ def test_every_rejected_architecture_goes_and_all_others_stay(world, asked, kept
     assert world.passes(fix)
 
 
+def test_a_script_that_looks_beside_a_launcher_gets_the_real_nvcc(world):
+    script = "top=$(dirname $(dirname $(which nvcc))); [ -d $top/include ] && exit\n"
+    world.write(
+        "find.sh",
+        script + 'echo "OSError: The CUDA include path could not be located in $top"; false',
+    )
+    assert world.passes(world.explain("sh find.sh").fixes[0])
+
+
 def test_a_list_with_nothing_left_is_never_unset(world):
     world.env["TORCH_CUDA_ARCH_LIST"] = "3.0"
     fixes = world.explain("sh build.sh").fixes

@@ -55,6 +55,21 @@ def test_pips_nvidia_folders_are_searched_but_not_another_packages_private_copy(
     assert world.explain("gcc -c b.c", python).values["here"] == "confirmed"
 
 
+def test_nvidias_libraries_get_the_names_that_the_linker_wants(world):
+    python, site = world.venv()
+    _, other = world.venv(world.root / "other")
+    world.write(site / "more.pth", f"{other}\n")
+    world.env["BUILDMEDIC_STATE"] = str(world.root / "state")
+    for name in ("cuquux", "cuquuz"):
+        source = world.write(f"{name}.c", f"int {name}(void) {{ return 0; }}\n")
+        library = world.write(other / f"nvidia/cu13/lib/lib{name}.so.12")
+        world.sh(f"gcc -shared {source} -Wl,-soname,{library.name} -o {library}", check=True)
+    world.write("main.c", "int cuquux(), cuquuz();\nint main() { return cuquux() + cuquuz(); }\n")
+    fix = world.explain("gcc main.c -lcuquux -lcuquuz", python).fixes[0]
+    assert not (world.root / "state").exists()
+    assert world.passes(fix, then="./a.out")
+
+
 @pytest.mark.parametrize("header", ["config.h", "io.h", "../../../home/.local/include/config.h"])
 def test_a_namesake_is_not_offered(world, header):
     world.write(world.home / ".local/include/config.h")

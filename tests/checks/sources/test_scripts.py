@@ -45,6 +45,7 @@ def test_a_script_is_edited(cuda, before, after):
     "code",
     [
         "# '-std=c++14'\n",
+        "def configure_mps():\n    return ['-std=c++17', '-ObjC++']\n",
         "if os.name == 'nt':\n    flags = ['-std=c++14']\n",
         "flag = '-std=c++14' if torch.__version__ < '2.1' else '-std=c++20'\n",
         "if torch.version.cuda < '13':\n    flags = ['-arch=sm_60']\n",
@@ -57,6 +58,25 @@ def test_a_script_is_edited(cuda, before, after):
 def test_a_script_that_builds_is_left_alone_and_never_run(cuda, code):
     assert cuda.ported("setup.py", HEAD + code + TAIL) == HEAD + code + TAIL
     assert not (cuda.project / "was-run").exists()
+
+
+def test_cmakes_standard_is_raised_for_torch(cuda):
+    script = "set(CMAKE_CXX_STANDARD {0})\nset(CMAKE_CUDA_STANDARD {0})\n# CXX_STANDARD 11\n"
+    script += "find_package(Torch REQUIRED)\nadd_library(k k.cu)\n"
+    assert cuda.ported("CMakeLists.txt", script.format(17)) == script.format(20)
+
+
+def test_an_extension_that_only_calls_cuda_has_its_toolkit_checked(cuda):
+    (cuda.project / "k.cu").rename(cuda.project / "k.cpp")
+    cuda.write("setup.py", HEAD + "libraries = ['cufft']\n" + TAIL.replace(".cu", ".cpp"))
+    cuda.write(cuda.site / "nvidia/cu13/lib/libcufft.so.12")
+    cuda.write(cuda.root / "cuda/include/cuda_runtime.h")
+    cuda.script(cuda.root / "cuda/bin/nvcc", 'echo "release 13.0"')
+    cuda.env["CUDA_HOME"] = str(cuda.root / "cuda")
+    report = cuda.doctor(cuda.project, python=cuda.python)
+    lacking = [each for each in report.findings if each.problem == "cuda-toolkit-incomplete"]
+    assert [each.values["part"] for each in lacking] == ["cusparse.h", "libcufft.so"]
+    assert lacking[1].fixes[0].steps[0].action == "link-library"
 
 
 def test_dropping_an_architecture_is_marked(cuda):

@@ -36,13 +36,24 @@ def suggest_toolkit(toolkit: Toolkit, machine: Machine, reason: str = "") -> Fix
             steps.append(Step("set", name, str(toolkit.home)))
     if env.get("CUDACXX") and chosen.get("CUDACXX") != toolkit:
         steps.append(Step("set", "CUDACXX", str(toolkit.nvcc)))
-    if chosen.get("PATH") != toolkit:
+    if chosen.get("PATH") != toolkit or find_launcher(toolkit, machine):
         onto_path = make_path_steps(toolkit.nvcc.parent, machine)
         # A directory that must stay at the end of PATH cannot displace the nvcc that is there.
         if onto_path[0].action == "set" and "PATH" in chosen:
             onto_path = [Step("set", "CUDACXX", str(toolkit.nvcc))]
         steps += onto_path
     return make_fix(f"Use {toolkit.title}{reason}", tuple(dict.fromkeys(steps)), machine.situation)
+
+
+def find_launcher(toolkit: Toolkit, machine: Machine) -> Path | None:
+    """Return the nvcc on PATH if it is a link or script for this toolkit, outside its directory.
+
+    torch, CMake's FindCUDA and many scripts take the directory above nvcc's for the toolkit.
+    """
+    nvcc = machine.which("nvcc") if machine.toolkits.chosen.get("PATH") == toolkit else None
+    if not nvcc or nvcc.parents[1] == toolkit.home:
+        return None
+    return None if os.path.isfile(nvcc.parents[1] / "include/cuda_runtime.h") else nvcc
 
 
 def rank_toolkits(machine: Machine, suits: Callable[[Toolkit], object] = bool) -> list[Toolkit]:
@@ -83,6 +94,10 @@ def check_missing_toolkit(finding: Finding, machine: Machine) -> MachineOutcome 
         seen = "; ".join(filter(None, [stale, *partial])) or "there is no nvcc in any usual place"
         return MachineOutcome("confirmed", seen, settles=_TOOLKIT_GUESSES)
     best = usable[0]
+    if not stale and (launcher := find_launcher(best, machine)):
+        seen = f"{launcher} only starts the nvcc in {best.home}, and has no toolkit beside it"
+        fixes: tuple[Fix, ...] = (suggest_toolkit(best, machine),)
+        return MachineOutcome("narrowed", seen, "", fixes, _TOOLKIT_GUESSES, confidence="confirmed")
     if not stale and toolkits.chosen.get("CUDA_HOME") == toolkits.chosen.get("PATH") == best:
         return make_contradiction(
             f"CUDA_HOME and PATH both point to {best.title}", situation=machine.situation

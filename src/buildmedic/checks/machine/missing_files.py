@@ -165,9 +165,22 @@ def locate_link_library(
         seen = f"there is {versions[0]}, but no {' or '.join(files)} for the linker"
         if "nvidia" not in versions[0].parts:
             return MachineOutcome("narrowed", seen, lacking, settles=GUESSED_PATHS)
-        advice = f"pip's NVIDIA wheels have no such link: use -l:{versions[0].name} for -l{name}"
-        fix = Fix(f"{advice}, with -L{versions[0].parent}")
-        return MachineOutcome("narrowed", seen, lacking, (fix,), GUESSED_PATHS)
+        # The linker names every library that it lacks, and each would cost another attempt.
+        others = re.findall(r"(?<!\S)-l(\w+)", f"{context.command} {context.nearby}")
+        beside = (
+            file
+            for other in others
+            if not find_first_file(searched, f"lib{other}.so") and other != "cudart"
+            for file in sorted(versions[0].parents[2].glob(f"*/lib/lib{other}.so.*"))[:1]
+        )
+        steps = path_steps.make_unversioned_steps([versions[0], *beside])
+        summary = f"Give the linker {versions[0].name} from NVIDIA's pip package, as {files[0]}"
+        advice = f"In the build script, use -l:{versions[0].name} for -l{name}"
+        fixes = (
+            make_fix(summary, steps, machine.situation),
+            Fix(f"{advice}, with -L{versions[0].parent}"),
+        )
+        return MachineOutcome("narrowed", seen, lacking, fixes, GUESSED_PATHS)
     return report_absent(" or ".join(files), machine)
 
 
@@ -210,7 +223,7 @@ def locate_shared_library(
 
 
 def _make_search(machine: Machine) -> LibrarySearch:
-    sites = [str(site) for site in machine.python.site_folders] if machine.python else []
+    sites = list(machine.python.package_folders) if machine.python else []
     prefixes = machine.prefixes.members
     return LibrarySearch(machine.env, machine.cwd, known_prefixes=prefixes, packages=sites)
 

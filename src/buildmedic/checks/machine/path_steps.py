@@ -6,7 +6,7 @@ whatever the builder does with flags, and do not replace the builder's default f
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from buildmedic.binaries.byte_range import BinaryError
@@ -37,6 +37,12 @@ def make_prepend_steps(variable: str, directory: Path, machine: Machine) -> list
 
 def make_link_steps(library: Path, machine: Machine) -> list[Step]:
     return make_prepend_steps("LIBRARY_PATH", library.parent, machine) + make_rpath_steps(library)
+
+
+def make_unversioned_steps(libraries: Sequence[Path]) -> list[Step]:
+    """Return the steps that let `-lNAME` find each libNAME.so.N, as in NVIDIA's wheels."""
+    steps = [Step("link-library", f"{f.name.partition('.so')[0]}.so", str(f)) for f in libraries]
+    return list(dict.fromkeys([*steps, *(s for f in libraries for s in make_rpath_steps(f))]))
 
 
 def make_rpath_steps(library: Path) -> list[Step]:

@@ -58,8 +58,8 @@ class BuildTarget:
         needs = [need for name in names for need in self.project.needing("language", name)]
         if any(need.certain for need in needs):
             return "error"
-        has_kernels = "cuda" in names and self.sources and self.sources.has_torch_kernels
-        return "warning" if needs or has_kernels else "note"
+        is_used = "cuda" in names and self.sources and self.sources.has_torch_cuda_code
+        return "warning" if needs or is_used else "note"
 
     def report(
         self,

@@ -1,6 +1,5 @@
 """Compare torch's CUDA release, C++ ABI and architectures with the toolkit, flags and GPUs."""
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -75,13 +74,11 @@ def _compare_with_toolkit(
         )
     if cuda_severity == "note":
         return
-    # Without CUDA_HOME, torch uses the parent of nvcc's directory: wrong for a symlink or script.
-    nvcc = machine.which("nvcc")
     named = machine.env.get("CUDA_HOME") or machine.env.get("CUDA_PATH")
-    guess = nvcc.parents[1] if nvcc and not named else toolkit.home
-    if guess != toolkit.home and not os.path.isfile(guess / "include/cuda_runtime.h"):
+    is_cmake = bool(target.project and target.project.needing("cmake-package", "Torch"))
+    if (is_cmake or not named) and (nvcc := cuda_setup.find_launcher(toolkit, machine)):
         seen = f"{nvcc} only starts the nvcc in {toolkit.home}"
-        summary = f"torch will use {guess} as the CUDA toolkit, and find no headers there"
+        summary = f"torch will use {nvcc.parents[1]} as the CUDA toolkit, and find no headers there"
         fixes = (cuda_setup.suggest_toolkit(toolkit, machine),)
         yield target.report("cuda-home-wrong", "warning", seen, summary=summary, fixes=fixes)
     if not machine.env.get(TORCH_LIST) and (not machine.gpu_info.gpus or machine.gpu_info.hidden):

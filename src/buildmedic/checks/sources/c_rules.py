@@ -42,8 +42,8 @@ def apply_rules(scan: FileScan, library: Library) -> None:
             _rewrite_member(scan, library, rule, member, template)
         if rule.check == "dispatch":
             _check_dispatch(scan, library, rule)
-        elif rule.check == "atomic-add":
-            _guard_atomic_add(scan, library, rule)
+        for text, condition in rule.guard.items():
+            _guard_definition(scan, library, rule, text, condition)
     for rule in library.rules.rules:
         for text in rule.unused:
             _remove_unused(scan, library, rule, text)
@@ -243,23 +243,27 @@ def _holds_type(scan: FileScan, use: int) -> bool:
     return False
 
 
-def _guard_atomic_add(scan: FileScan, library: Library, rule: PortRule) -> None:
-    if "atomicAdd" not in scan.words or not scan.applies(rule, library):
+def _guard_definition(
+    scan: FileScan, library: Library, rule: PortRule, text: str, condition: str
+) -> None:
+    """Put the project's own function, which starts as `text` does, under an `#if`."""
+    words = split_words(text)
+    kind, name = words[:2]
+    if name not in scan.words or not scan.applies(rule, library):
         return
     tokens, source = scan.file.tokens, scan.file.source
-    for index in tokens.find_all("atomicAdd"):
-        head = match_at(tokens, index - 1, split_words("double atomicAdd(double *$A, $term) {"))
+    for index in tokens.find_all(name):
+        head = match_at(tokens, index - 1, words)
         last = head and tokens.find_closer(head.tokens[-1])
         block = tokens.find_opener(index, "{") if last else 0
-        # In a namespace, it only hides CUDA's function.
+        # In a namespace, it only hides the library's function.
         if not last or block is not None or scan.file.find_macro_around(tokens.starts[index]):
             continue
         first = index - 1
         while is_name(tokens[first - 1]):
             first -= 1
-        guard = f"#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < {rule.from_arch}0"
         edits = [
-            source.insert_line(source.find_line_start(tokens.starts[first]), guard),
+            source.insert_line(source.find_line_start(tokens.starts[first]), f"#if {condition}"),
             source.insert_line(source.find_next_line(tokens.starts[last]), "#endif"),
         ]
-        scan.add(rule, library, tokens.starts[index], "atomicAdd for double", edits=edits)
+        scan.add(rule, library, tokens.starts[index], f"{name} for {kind}", edits=edits)

@@ -75,6 +75,9 @@ class Installed:
         if torch:
             roots = [torch.folder / "include", torch.folder / "include/torch/csrc/api/include"]
             yield "torch", self.get_release("torch"), roots, "ATen/ATen.h"
+        if python and (tensorflow := find_module(python, "tensorflow")):
+            release, sample = self.get_release("TensorFlow"), "tensorflow/core/framework/op.h"
+            yield "TensorFlow", release, [tensorflow / "include"], sample
         if toolkit := self.toolkit:
             roots = [toolkit.include, toolkit.include / "cccl"]
             yield "CUDA", toolkit.release, roots, "cuda_runtime.h"
@@ -86,7 +89,8 @@ class Installed:
             return machine.python.short_version if machine.python else ""
         if project == "torch":
             return machine.torch.version.partition("+")[0] if machine.torch else ""
-        return machine.distributions.get(project.lower(), "").partition("+")[0]
+        names = (project.lower() + variant for variant in ("", "-cpu", "-gpu"))
+        return next(filter(None, map(machine.distributions.get, names)), "").partition("+")[0]
 
     @cached_property
     def versions(self) -> dict[str, Version]:

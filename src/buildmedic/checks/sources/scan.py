@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from buildmedic.catalog.porting import load_port_rules
-from buildmedic.checks.sources import architectures, c_includes, setup_script
+from buildmedic.checks.sources import architectures, c_includes, fixed_paths, setup_script
 from buildmedic.checks.sources.blocker import Blocker
 from buildmedic.checks.sources.c_names import find_removed_names
 from buildmedic.checks.sources.c_rules import apply_rules
@@ -25,6 +25,7 @@ from buildmedic.sources.source_file import SourceFile, conflict
 from buildmedic.sources.tree import CompiledCode, SourceTree
 
 _SETUP_SCRIPT = re.compile(r"(?:\w*setup\w*|build)\.py")
+_CUDA_HEADER = re.compile(r"(?:ATen|c10)/cuda/|cu(?:da|blas|solver|sparse|fft|rand)\w*\.h")
 # torch's stable ABI has headers of its own, which accept older standards.
 _UNSTABLE_TORCH = re.compile(r"ATen/|c10/|torch/(?!csrc/stable|csrc/inductor|headeronly)")
 
@@ -48,8 +49,10 @@ class SourceScan:
         return any(path.endswith(".cu") for path in self.tree.units)
 
     @property
-    def has_torch_kernels(self) -> bool:
-        return self.has_cuda and "CUDAExtension" in self.tree.build_text
+    def has_torch_cuda_code(self) -> bool:
+        """An extension without kernels of its own may still call CUDA's libraries."""
+        calls = any(map(_CUDA_HEADER.match, self.headers))
+        return (self.has_cuda or calls) and "CUDAExtension" in self.tree.build_text
 
     @property
     def editable(self) -> list[Blocker]:
@@ -65,6 +68,8 @@ def scan_sources(directory: Path, machine: Machine, *, regenerate: bool = True) 
         *find_old_output(tree, scan.installed, regenerate=regenerate),
         *_scan_python(scan),
         *_scan_other_scripts(scan),
+        *_scan_cmake_standards(scan),
+        *_scan_fixed_paths(scan),
     ]
     found.sort(key=lambda blocker: (blocker.file.path, blocker.offset))
     scan.blockers = list(_withhold_unsafe_edits(found, tree))
@@ -158,6 +163,29 @@ def _scan_other_scripts(scan: SourceScan) -> Iterator[Blocker]:
                     if "setup.py" in scan.tree.paths
                     else blocker
                 )
+
+
+def _scan_cmake_standards(scan: SourceScan) -> Iterator[Blocker]:
+    uses_torch = any(map(_UNSTABLE_TORCH.match, scan.headers))
+    if uses_torch and re.search(r"find_package\s*\(\s*Torch\b", scan.tree.build_text):
+        # With a setup.py that compiles by itself, the CMake files are a second way to build.
+        is_unused = bool(re.search(r"C(?:pp|UDA)Extension", scan.tree.build_text))
+        for source in scan.tree.build_scripts:
+            if source.path.endswith("CMakeLists.txt") and not is_unused:
+                yield from setup_script.find_cmake_standards(source, scan.installed)
+
+
+def _scan_fixed_paths(scan: SourceScan) -> Iterator[Blocker]:
+    is_op = any(header.startswith("tensorflow/core/") for header in scan.headers)
+    tensorflow = scan.installed.libraries.get("TensorFlow") if is_op else None
+    for source in scan.tree.build_scripts:
+        found: list[Blocker] = []
+        if "/cuda-" in source.text and (toolkit := scan.installed.toolkit):
+            found += fixed_paths.find_toolkit_paths(source, toolkit)
+        if tensorflow and re.search(r"(?i)tensorflow|\bTF_", source.text):
+            found += fixed_paths.find_tensorflow_flags(source, tensorflow)
+        is_aside = "/" in source.path and "setup.py" in scan.tree.paths
+        yield from (replace(each, impact="optional") if is_aside else each for each in found)
 
 
 def _withhold_unsafe_edits(blockers: list[Blocker], tree: SourceTree) -> Iterator[Blocker]:

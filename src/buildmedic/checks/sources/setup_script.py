@@ -1,4 +1,4 @@
-"""Check what a Python build script asks of the machine: a GPU, a C++ standard, a download."""
+"""Check what a build script asks of the machine: a GPU, a C++ standard, a download."""
 
 import ast
 import re
@@ -9,13 +9,15 @@ from typing import NamedTuple
 from buildmedic.checks.sources.blocker import Blocker
 from buildmedic.checks.sources.installed import Installed
 from buildmedic.sources.python_file import PythonFile
-from buildmedic.sources.source_file import Edit
+from buildmedic.sources.source_file import Edit, SourceFile
 from buildmedic.tools.gpu_targets import TORCH_LIST
 
 _CPP_EXTENSION = "torch.utils.cpp_extension"
 _STANDARD = re.compile(r"-std=(?:c|gnu)\+\+(\w\w)\b")
+_CMAKE_STANDARD = re.compile(r"\b(?:CMAKE_)?(?:CXX|CUDA)_STANDARD +(\d\d)\b")
 _DRAFTS = {"98": 0, "0x": 11, "1y": 14, "1z": 17, "2a": 20, "2b": 23, "2c": 26}
 _SELECTS_CUDA = re.compile(r"CUDAExtension|\.cu\b|(?:WITH|USE)_CUDA|source\w*_cuda|cuda_source")
+_OTHER_DEVICE = re.compile(r"(?i)(?<![a-z])(?:mps|metal|xpu|sycl)(?![a-z])")
 _QUERIES_DEVICE = re.compile(r"get_device_|current_device|device_count")
 _CUDA_SWITCH = re.compile(
     rf"\w*FORCE_\w*CUDA|\w*CUDA\w*_FORCE|(?:WITH|USE|BUILD)_CUDA|{TORCH_LIST}"
@@ -40,26 +42,55 @@ def find_pinned_standards(file: PythonFile, installed: Installed) -> Iterator[Bl
     for node, _ in file.list_strings():
         if isinstance(file.parents[node], ast.Compare) or _is_for_other_extension(file, node):
             continue
+        if _is_for_other_device(file, node):
+            continue
         for pin in _STANDARD.finditer(file.get_text(node)):
             have = _DRAFTS.get(pin[1], int(pin[1]) if pin[1].isdigit() else needed)
             if have < needed and file.may_run(node):
                 start = file.get_start(node)
-                yield Blocker(
-                    "cxx-standard-too-low",
-                    "pinned-standard",
-                    file.source,
-                    start + pin.start(),
-                    pin[0],
-                    f"The headers of {installed.libraries['torch'].title} need C++{needed}",
-                    replacement=f"{pin[0][:-2]}{needed}",
-                    edits=(Edit(start + pin.start(1), start + pin.end(1), str(needed)),),
-                )
+                yield _raise_standard(file.source, start, pin, installed)
+
+
+def find_cmake_standards(source: SourceFile, installed: Installed) -> Iterator[Blocker]:
+    """A project's own setting overrides both torch's and the command line's."""
+    for pin in _CMAKE_STANDARD.finditer(source.text):
+        is_comment = "#" in source.text[source.find_line_start(pin.start()) : pin.start()]
+        if _DRAFTS.get(pin[1], int(pin[1])) < installed.torch_standard and not is_comment:
+            yield _raise_standard(source, 0, pin, installed)
+
+
+def _raise_standard(
+    source: SourceFile, start: int, pin: re.Match[str], installed: Installed
+) -> Blocker:
+    needed = installed.torch_standard
+    return Blocker(
+        "cxx-standard-too-low",
+        "pinned-standard",
+        source,
+        start + pin.start(),
+        pin[0],
+        f"The headers of {installed.libraries['torch'].title} need C++{needed}",
+        replacement=f"{pin[0][:-2]}{needed}",
+        edits=(Edit(start + pin.start(1), start + pin.end(1), str(needed)),),
+    )
 
 
 def _is_for_other_extension(file: PythonFile, node: ast.AST) -> bool:
     calls = (p for p, _ in file.list_ancestors(node) if isinstance(p, ast.Call))
     names = (file.resolve(call.func) for call in calls)
     return any(n.endswith("Extension") and not n.startswith("torch.") for n in names)
+
+
+def _is_for_other_device(file: PythonFile, node: ast.AST) -> bool:
+    """Return whether the flag is in a function or branch for Apple's or Intel's GPUs."""
+    for parent, child in file.list_ancestors(node):
+        if isinstance(parent, ast.FunctionDef) and _OTHER_DEVICE.search(parent.name):
+            return True
+        if isinstance(parent, ast.If) and child in parent.body:
+            test = ast.unparse(parent.test)
+            if _OTHER_DEVICE.search(test) and not re.search(r"\b(?:not|or)\b|!=", test):
+                return True
+    return False
 
 
 def list_gpu_tests(file: PythonFile) -> Iterator[tuple[ast.Call, bool]]:

@@ -83,6 +83,9 @@ def _render_operation(operation: op.Operation, shell: Shell, cwd: Path | None) -
             return [shell.join(argv)]
         case op.MakeDirectory(path):
             return shell.make_directory(path)
+        case op.MakeLink(link, target):
+            linking = shell.join(["ln", "-sf", str(target), str(link)])
+            return [*shell.make_directory(str(link.parent)), linking]
         case op.PatchSources(source, copy, patch):
             apply = shell.join(["patch", "-p1", "-d", _relative(copy, cwd), "-i", str(patch)])
             if source == copy:
@@ -133,6 +136,8 @@ def _describe_operation(operation: op.Operation, shell: Shell, cwd: Path | None)
             return f"set {_relative(cache, cwd)} aside, keeping its options"
         case op.PatchSources(patch=patch):
             return f"build a copy with the patch {patch}"
+        case op.MakeLink(link, target):
+            return f"link {link.name} to {target.name}"
         case op.Pause():
             return "run it once more"
         case op.UpdateCMakeCache():

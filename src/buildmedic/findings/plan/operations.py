@@ -39,6 +39,13 @@ class MakeDirectory(NamedTuple):
     path: str
 
 
+class MakeLink(NamedTuple):
+    """Make a symbolic link in a directory of our own."""
+
+    path: Path
+    target: Path
+
+
 class EditSettings(NamedTuple):
     settings: tuple[Setting, ...]
     """All are for one file."""
@@ -114,6 +121,7 @@ Operation = (
     | InstallPythonPackages
     | FetchSubmodules
     | MakeDirectory
+    | MakeLink
     | EditSettings
     | SetAside
     | RenewCMakeCache

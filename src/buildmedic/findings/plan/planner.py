@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from buildmedic.findings.plan import installing
 from buildmedic.findings.plan.context import BuildContext, Change
@@ -109,6 +110,8 @@ def _apply_step(change: Change, step: Step, route: int) -> None:
             limit_jobs(change, value, route)
         case "provide" if name != "module":
             installing.install_system_package(change, name, value)
+        case "link-library":
+            _link_library(change, name, Path(value))
         case "init-submodules":
             change.add(*context.plan_submodules())
         case "rebuild":
@@ -170,6 +173,19 @@ def _set_variable(change: Change, name: str, value: str) -> None:
         from buildmedic.findings.plan.operations import MakeDirectory
 
         change.add(MakeDirectory(value))
+
+
+def _link_library(change: Change, name: str, library: Path) -> None:
+    from buildmedic.findings.plan.operations import MakeLink
+    from buildmedic.host.state import locate_links
+
+    directory = locate_links(library.parent, change.plan.env)
+    if (link := MakeLink(directory / name, library)) not in change.plan.operations:
+        change.add(link)
+    has_cmake = change.context.uses("cmake") or change.context.read("CMakeLists.txt")
+    for variable in ("LIBRARY_PATH", "CMAKE_LIBRARY_PATH") if has_cmake else ("LIBRARY_PATH",):
+        if str(directory) not in change.plan.get(variable).split(os.pathsep):
+            change.plan = change.plan.assign(Assignment(variable, str(directory), "prepend"))
 
 
 def _add_argument(change: Change, tool: str, argument: str, route: int) -> None:

@@ -31,6 +31,10 @@ _NAME_A_PROGRAM = r"CC|CXX|FC|LD|AR|SHELL|LD_PRELOAD|BASH_ENV|\w*(?:CXX|CCBIN|PA
 
 def validate_step(step: Step, untrusted: Collection[str]) -> None:
     """Raise `NotApplicable` for an unsafe step. `untrusted` holds the values from the log."""
+    if step.action == "link-library":
+        is_from_log = any(os.path.isabs(each) and each in step.value for each in untrusted)
+        if is_from_log or not re.fullmatch(r"lib[\w+-]+\.so", step.name):
+            raise NotApplicable("it names no library of this machine")
     if step.action not in _REACH_A_COMMAND:
         return
     if step.action != "add-argument" and not re.fullmatch(_VARIABLE, step.name):

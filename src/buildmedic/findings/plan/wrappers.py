@@ -5,6 +5,7 @@ last option win, so a wrapper that appends one changes the build without editing
 """
 
 import os
+import re
 import shlex
 import sysconfig
 from collections.abc import Mapping, Sequence
@@ -18,6 +19,7 @@ from buildmedic.tools.shell import Assignment
 
 _C_COMPILERS = ("cc", "gcc", "clang")
 _CXX_COMPILERS = ("c++", "g++", "clang++")
+_STANDARD = re.compile(r"-std=(?:c|gnu)\+\+(?:11|14|17|20)$")
 
 _COMPILER = """\
 #!/bin/sh
@@ -78,6 +80,14 @@ def add_wrappers(plan: Plan, cwd: Path, state: Path, *, launcher: bool) -> Plan:
         program, _, rest = env.get(name, "").partition(" ")
         if "/" in program and os.path.basename(program) in scripts:
             assignments.append(Assignment(name, f"{os.path.basename(program)} {rest}".strip()))
+    standards = [
+        flag for name, flag in plan.wrapped if name == "CXXFLAGS" and _STANDARD.match(flag)
+    ]
+    if standards and which("nvcc", env, cwd):
+        # nvcc preprocesses with the wrapped compiler, and must then parse the same dialect.
+        assignments.append(
+            Assignment("NVCC_APPEND_FLAGS", f"-std=c++{standards[-1][-2:]}", "append")
+        )
     for language in ("C", "CXX") if launcher and _LAUNCHER in scripts else ():
         entry = f"CMAKE_{language}_COMPILER_LAUNCHER"
         plan = plan.add_cmake_entry(entry, str(directory / _LAUNCHER))

@@ -25,7 +25,7 @@ _PIP_FOR_TODAYS_TAGS = (20, 3)
 
 
 def with_wheel_advice(finding: Finding, situation: Situation, culprit: str = "") -> Finding:
-    if _is_unrelated(finding.problem):
+    if situation.audience != "user" or _is_unrelated(finding.problem):
         return finding
     if distribution := _find_intended(situation.package):
         summary = f"Install {distribution}: it provides the module {situation.package}, and the"
