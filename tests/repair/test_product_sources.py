@@ -115,3 +115,20 @@ def test_a_repair_never_leaves_out_a_dependency_whose_extension_is_missing(proje
     assert (report.verdict, report.details["fixed"]) == ("suspect", False)
     assert "--no-deps" not in report.details["command"]
     project.shell("cd / && python -c 'import helper, tiny._fast'")
+
+
+def test_a_module_of_an_sdist_is_missed_after_its_sources_are_gone(project):
+    project.venv()
+    write_package(project, "import time\ntime.sleep(1)")
+    project.write({"more.c": c_module("_more"), "PKG-INFO": "Name: tiny\nVersion: 1\n"})
+    project.shell("tar czf ../tiny-1.tar.gz --transform 's,^,tiny-1/,' * && rm -r *")
+    assert "in tiny 1, more.c defines" in list_unchecked(project.run(*install("../tiny-1.tar.gz")))
+
+
+def test_a_file_that_registers_itself_must_be_linked(project):
+    project.venv()
+    script = "libraries = [('ops', {'sources': ['op.c']})]"
+    write_package(project, script)
+    project.shell("sed -i 's/packages=/libraries=libraries, &/' setup.py")
+    project.write({"op.c": "__attribute__((constructor)) static void add_op(void) {}"})
+    assert "op.c registers itself" in list_unchecked(project.run(*install(".")))

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -41,6 +42,8 @@ class SdistWatcher:
         if any(os.path.isfile(os.path.join(directory, name)) for name in _BUILD_FILES):
             from buildmedic.host.declared_extensions import read_declarations
             from buildmedic.host.project import read_project
+            from buildmedic.sources.defined_modules import list_defined_modules
+            from buildmedic.sources.tree import SourceTree
 
             with (
                 suppress_errors(__name__, "reading the build files"),
@@ -49,6 +52,8 @@ class SdistWatcher:
                 self.declarations.append(read_declarations(read_project(Path(directory))))
                 if self._keep:
                     self._keep(Path(directory), self.declarations[-1])
+                defined = tuple(list_defined_modules(SourceTree(Path(directory))))
+                self.declarations[-1] = replace(self.declarations[-1], defined=defined)
         if os.path.isfile(os.path.join(directory, "PKG-INFO")):
             from buildmedic.host.source_survey import survey_sources
 

@@ -79,7 +79,12 @@ def check_sources_used(
     reasons: list[str] = []
     for source in filter(None, dict.fromkeys([*(each.source for each in built), directory])):
         own = [each for each in built if each.source == source]
-        reasons += islice(SourceAccount(source, own, binaries, settings).list_absent(), 2)
+        reasons += islice(SourceAccount(own, binaries, settings).list_absent(source), 2)
         directories = [each for package in own for each in package.directories]
         reasons += islice(list_stale_inputs(source, binaries, directories, settings), 1)
+    for package in built:
+        if package.declarations and not package.source:  # An installer has deleted its sources.
+            account = SourceAccount([package], package.binaries, settings)
+            absent = account.list_absent_modules(package.declarations.defined)
+            reasons += (f"in {package.label}, {reason}" for reason in islice(absent, 2))
     return ProductCheck(unchecked=tuple(reasons))
