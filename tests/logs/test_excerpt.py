@@ -1,4 +1,8 @@
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -129,3 +133,28 @@ def test_ctrl_c_during_a_search_loses_nothing_that_was_read():
     with pytest.raises(KeyboardInterrupt):
         excerpt.feed(b"compiling\n" * 10_000 + b"error: odd\n" + b"compiling\n" * 40_000)
     assert any(b"error: odd" in piece.data for piece in excerpt.finish())
+
+
+TWO_CORES = """
+import os, signal
+from buildmedic.logs.literals import TwoCores, WordIndex
+literal, children = b"undefined reference to", f"/proc/self/task/{os.getpid()}/children"
+engine = TwoCores(WordIndex([literal]), len(literal), chunks_alone=0)
+def search():
+    for at in range(100):
+        assert engine.present(b"." * at + literal + b"." * (99 - at)) == {literal}, at
+    assert engine.present(b"." * 100) == set()
+search()
+os.kill(int(open(children).read()), signal.SIGKILL)
+search()
+assert not open(children).read()
+"""
+
+
+def test_two_cores_find_a_literal_anywhere_even_if_one_process_is_killed():
+    if not Path(f"/proc/self/task/{os.getpid()}/children").exists():
+        pytest.skip("needs Linux's list of child processes")
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("needs two processors")
+    # The test runner has threads, and a process with threads does not fork.
+    subprocess.run([sys.executable, "-c", TWO_CORES], check=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from buildmedic.binaries.cpu_architectures import EM_386, EM_ARM, EM_CUDA, EM_X86_64
 from buildmedic.binaries.elf import PT_LOAD, SHT_NULL, ElfFile, get_output_section
 from buildmedic.binaries.elf_dynamic import Dynamic
-from buildmedic.binaries.elf_symbols import STB_LOCAL, ElfSymbol, read_symbols
+from buildmedic.binaries.elf_symbols import STB_LOCAL, UNDEFINED, ElfSymbol, read_symbols
 from buildmedic.binaries.extension_module import is_python_api, list_init_functions
 from buildmedic.binaries.fatbin import SourceImages, read_fatbins
 from buildmedic.binaries.symbol_versions import (
@@ -64,9 +64,9 @@ def summarize_elf(elf: ElfFile) -> ElfSummary:
     dynamic = Dynamic(elf)
     symbols = dynamic.symbols or _select_global(read_symbols(elf))
     abis: dict[StringAbi, str] = {}
-    for symbol in symbols:
-        if abi := detect_string_abi(symbol.name):
-            abis.setdefault(abi, symbol.name)
+    for name in [each.name for each in symbols if "S" in each.name or "cxx11" in each.name]:
+        if abi := detect_string_abi(name):
+            abis.setdefault(abi, name)
     return ElfSummary(
         elf.name,
         elf,
@@ -76,7 +76,7 @@ def summarize_elf(elf: ElfFile) -> ElfSummary:
         abis,
         any(symbol.name.startswith("_Z") for symbol in symbols),
         tuple(list_init_functions(symbols)),
-        any(not symbol.defined and is_python_api(symbol.name) for symbol in symbols),
+        any(is_python_api(symbol.name) for symbol in symbols if symbol.section == UNDEFINED),
         read_fatbins(elf),
     )
 

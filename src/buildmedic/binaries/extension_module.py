@@ -13,7 +13,9 @@ _NOT_INTERPRETER = re.compile(r"Py(?:Array|UFunc)_API|PyInitU?_")
 
 
 def list_init_functions(symbols: Iterable[ElfSymbol]) -> list[str]:
-    return [s.name for s in symbols if s.defined and s.name.startswith(INIT_PREFIXES)]
+    return [
+        s.name for s in symbols if "Py" in s.name and s.name.startswith(INIT_PREFIXES) and s.defined
+    ]
 
 
 def is_python_api(name: str) -> bool:

@@ -21,7 +21,8 @@ from buildmedic.history.runs import Run
 from buildmedic.host.resources import count_usable_cpus
 from buildmedic.model import InputError, Report, StrPath, UsageError
 from buildmedic.model.scrubbing import scrub_record
-from buildmedic.process.workers import can_fork, map_in_workers
+from buildmedic.process.second_core import can_fork
+from buildmedic.process.workers import map_in_workers
 
 _MOST_ERRORS = 3
 _BY_MATRIX = "If they come from the jobs of a matrix, add them with --job '{stem}' or '{folder}'."

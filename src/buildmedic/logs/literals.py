@@ -5,15 +5,21 @@ intersect a set with a buffer's words at C speed, which rules out nearly every l
 search for each. Hyperscan, when installed, gives the same answer faster.
 """
 
+import contextlib
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+
+if TYPE_CHECKING:
+    from buildmedic.process.second_core import SecondCore
 
 WORD = 8
 SHORTEST_INDEXED = 2 * WORD - 1
 # Each search for one byte costs as much as searching this many bytes for a literal.
 _BYTE_SEARCH_COST = 1000
 _SAMPLE, _CHUNKS_A_SAMPLE = 16 << 10, 64
+_CHUNKS_ALONE, _SHARED_BYTES = 32, 1 << 20
 
 
 class Engine(Protocol):
@@ -90,13 +96,46 @@ class Hyperscan:
         return found
 
 
+class TwoCores:
+    """Once a log has proved long, a forked copy of the engine searches a part of each chunk."""
+
+    def __init__(self, engine: Engine, longest: int, chunks_alone: int = _CHUNKS_ALONE) -> None:
+        self._engine, self._overlap, self._left = engine, longest, chunks_alone
+        self._other: SecondCore[set[bytes]] | None = None
+
+    def present(self, chunk: bytes) -> set[bytes]:
+        self._left -= 1
+        if self._left == -1:
+            self._other = self._fork()
+        middle = max(len(chunk) // 2, len(chunk) - _SHARED_BYTES)
+        # After an error or Ctrl-C, the other one's next answer would be for an earlier chunk.
+        other, self._other = self._other, None
+        if other:
+            with contextlib.suppress(OSError, EOFError):
+                other.start(memoryview(chunk)[middle:])
+                found = self._engine.present(chunk[: middle + self._overlap]) | other.wait()
+                self._other = other
+                return found
+        return self._engine.present(chunk)
+
+    def _fork(self) -> "SecondCore[set[bytes]] | None":
+        from buildmedic.process.second_core import SecondCore, can_fork
+
+        with contextlib.suppress(OSError):
+            if can_fork() and len(os.sched_getaffinity(0)) > 1:
+                return SecondCore(self._engine.present, _SHARED_BYTES)
+        return None
+
+
 def count_newlines(data: bytes) -> int:
     """Count newlines. `replace` uses memchr, so it is three times as fast as `count`."""
     return len(data) - len(data.replace(b"\n", b""))
 
 
 def choose_engine(literals: Sequence[bytes]) -> Engine:
+    engine: Engine
     try:
-        return Hyperscan(literals)
+        engine = Hyperscan(literals)
     except Exception:  # not installed, or built for a CPU that this is not
-        return WordIndex(literals)
+        engine = WordIndex(literals)
+    return TwoCores(engine, max(map(len, literals)))

@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -12,17 +11,13 @@ from typing import TypeVar
 
 from buildmedic.model import BuildmedicError
 from buildmedic.model.debug import debug
+from buildmedic.process.second_core import can_fork
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _MOST_WORKERS = 61  # Windows cannot wait for more
 _LARGEST_BATCH = 16
-
-
-def can_fork() -> bool:
-    """Return whether workers can be forked. A spawned one imports the caller's script again."""
-    return sys.platform == "linux" and threading.active_count() == 1
 
 
 def map_in_workers(function: Callable[[T], R], items: Sequence[T], workers: int) -> Iterator[R]:
