@@ -14,6 +14,7 @@ OPTIONAL_METHOD = c_module().replace(
     "{0}};", '\n#ifdef WITH_NMS\n{"nms", answer, METH_NOARGS, ""},\n#endif\n{0}};'
 )
 LIBRARY = "os.system('cc -shared -fPIC k.c -o tiny/libk.so')"
+FALLBACK = "try:\n    from . import _more\nexcept ImportError:\n    pass\n"
 HERE = "import ctypes, os, pathlib\nHERE = os.path.dirname(os.path.abspath(__file__))\n"
 
 
@@ -26,8 +27,18 @@ def list_unchecked(report):
     ("files", "script", "reason"),
     [
         ({"more.c": c_module("_more")}, "", "more.c defines the module _more"),
+        ({"tiny/geo.py": "", "tiny/geo.pxd": ""}, "", "defines the module geo"),
+        ({"make_zz.py": "ffi.set_source('tiny._zz', '')"}, "", "defines the module _zz"),
+        ({"tiny/ops.py": FALLBACK}, "", "goes on without tiny._more"),
+        ({"tiny/k.ptx": ""}, "", "k.ptx was not loaded"),
+        ({"tiny/_fast/__init__.py": ""}, "", "was only read"),
+        ({"fast.c": c_module(answer='!PyImport_ImportModule("_fast")')}, "", "imports _fast"),
         ({"tiny/sub/deep.pyx": ""}, "", "defines the module deep"),
-        ({"simd.c": "int simd;"}, "optional = ['simd.c']", "the build files name simd.c"),
+        (
+            {"simd.c": "int simd;"},
+            "optional = ['simd.c']",
+            "nothing shows that simd.c was compiled",
+        ),
         ({"fast.c": OPTIONAL_METHOD}, "unused = 'WITH_NMS'", "fast.c defines nms"),
         ({"fast.c": c_module(before="#pragma omp threadprivate(x)")}, "u = '-fopenmp'", "OpenMP"),
         ({"tiny/ops.py": "from . import _fast as c\ndef f():\n    c.nms()"}, "", "uses nms"),
@@ -89,17 +100,31 @@ def test_an_error_that_make_ignores_is_named(project):
     assert "an error in making table.inc" in list_unchecked(project.run("make"))
 
 
-def test_an_installed_program_must_find_its_library(project):
-    script = "project(t C)\nadd_library(k SHARED k.c)\nadd_executable(tool m.c)\n"
-    script += "target_link_libraries(tool k)\ninstall(TARGETS k tool)\n"
-    project.write({"CMakeLists.txt": f"cmake_minimum_required(VERSION 3.18)\n{script}"})
+@pytest.mark.parametrize(
+    ("files", "command", "reason"),
+    [
+        ({}, "make app install", "the copies that the command made"),
+        (
+            {"tools/more.c": "int main(void) { return 0; }"},
+            "make",
+            "that tools/more.c was compiled",
+        ),
+        ({"bad.c": "int x = ;"}, "make; cc -c bad.c | tee log", "an error in bad.c"),
+        ({"use.py": "import ctypes\nctypes.CDLL('libk.so')"}, "make", "use.py loads a library"),
+        ({}, "make RPATH=", "app finds libk.so only on LD_LIBRARY_PATH"),
+    ],
+)
+def test_a_plain_build_is_checked_only_if_nothing_is_unaccounted_for(
+    project, files, command, reason
+):
+    rules = "RPATH = -Wl,-rpath,$(PWD)\napp: libk.so\n\t$(CC) app.c -L. -lk $(RPATH) -o $@\n"
+    rules += "libk.so:\n\t$(CC) -shared k.c -o $@\ninstall:\n\tcp app ..\n"
     project.write(
-        {"k.c": "int k(void) { return 0; }", "m.c": "int k(); int main() { return k(); }"}
+        {"Makefile": rules, "k.c": "int k;", "app.c": "extern int k;\nint main() { return k; }"}
     )
-    command = "cmake -B b -DCMAKE_INSTALL_PREFIX=../prefix {} && make -C b install"
-    assert "tool finds libk.so only" in list_unchecked(project.run("sh", "-c", command.format("")))
-    with_path = command.format("'-DCMAKE_INSTALL_RPATH=$ORIGIN/../lib'")
-    assert_checked(project.run("sh", "-c", with_path))
+    assert_checked(project.run("sh", "-c", "make"))
+    project.write(files).shell("rm app libk.so")
+    assert reason in list_unchecked(project.run("sh", "-c", command))
 
 
 def test_a_repair_never_leaves_out_a_dependency_whose_extension_is_missing(project):

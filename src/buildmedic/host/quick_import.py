@@ -14,6 +14,7 @@ _SCRIPT = """
 import os, sys
 binary = getattr(os, "O_BINARY", 0)
 out, names = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT | binary), sys.argv[2:]
+maps = sys.argv[1] + ".maps"
 del sys.argv[1:]
 for name in names:
     try:
@@ -29,6 +30,9 @@ for name in names:
         elif "partially initialized module '%s'" % name in str(error):
             words[0] = "circular"
     os.write(out, ("\\t".join(words) + "\\n").encode("utf-8", "replace"))
+if os.path.exists("/proc/self/maps"):
+    with open(maps, "wb") as copy:
+        copy.write(open("/proc/self/maps", "rb").read())
 os._exit(0)
 """
 
@@ -48,10 +52,13 @@ _OUTCOMES: dict[str, Literal["imported", "circular"]] = {
 }
 
 
-def import_quickly(modules: Sequence[str], setting: ImportConditions) -> dict[str, QuickImport]:
+def import_quickly(
+    modules: Sequence[str], setting: ImportConditions, mapped: set[str] | None = None
+) -> dict[str, QuickImport]:
     """Import them in order. Those not reached, after a crash or in the time, have no entry.
 
-    `PACKAGE:NAME` stands for an attribute of the package, or else its submodule.
+    `PACKAGE:NAME` stands for an attribute of the package, or else its submodule. On Linux, `mapped`
+    receives the real path of each file that the process had loaded in the end.
     """
     names = [*setting.first, *modules]
     with tempfile.TemporaryDirectory(prefix="buildmedic-") as directory:
@@ -59,6 +66,9 @@ def import_quickly(modules: Sequence[str], setting: ImportConditions) -> dict[st
         argv = [setting.python, "-B", "-c", _SCRIPT, str(file), *names]
         done = capture(argv, cwd=setting.cwd, env=setting.env, timeout=setting.timeout)
         rows = [line.split("\t", 2) for line in read_text_file(file).split("\n")[:-1]]
+        if mapped is not None:
+            lines = read_text_file(file.with_suffix(".maps")).split("\n")
+            mapped.update(line[line.index("/") :] for line in lines if "/" in line)
     results = [QuickImport(_OUTCOMES.get(row[0], "raised"), *row[1:]) for row in rows]
     if not done.timed_out:
         results.append(QuickImport("crashed"))

@@ -48,6 +48,12 @@ class InstalledDistribution:
         return frozenset(listed or filter(str.isidentifier, heads)) - {"__pycache__"}
 
     @property
+    def entry_points(self) -> tuple[str, ...]:
+        """What each refers to, as MODULE or MODULE:NAME. Those that need an extra are left out."""
+        lines = self._read("entry_points.txt")
+        return tuple(re.findall(r"(?m)= *([\w.]+(?::\w+)?)[\w.]* *$", lines))
+
+    @property
     def from_index(self) -> bool:
         """Installed by name, and not from a directory, file or repository."""
         return bool(self._read("INSTALLER")) and not self._read("direct_url.json")

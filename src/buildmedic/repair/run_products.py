@@ -15,7 +15,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from buildmedic.checks.product import discovery
-from buildmedic.checks.product.build_outputs import list_installed_files
+from buildmedic.checks.product.build_outputs import shows_copying
 from buildmedic.checks.product.products import PythonProduct
 from buildmedic.findings.plan.context import BuildContext
 from buildmedic.host.build_files import walk
@@ -27,6 +27,8 @@ from buildmedic.repair.attempt import Attempt, Runner
 
 _OUTPUT_OPTIONS = ("-w", "--wheel-dir", "-o", "--outdir", "--out-dir", "--out", "-d", "--dist-dir")
 _FRAMEWORKS = ("torch/lib", "tensorflow")
+_COPIES = re.compile(r"(?m)(?:^|[;&|] *|\b(?:do|then) )\s*(?:cp|install|rsync) ")
+_QUIET = re.compile(r"(?m)^\t-?@-?(.*)")
 _SECOND = 1_000_000_000
 _ENVIRONMENTS = ("*/pyvenv.cfg", ".tox/[!.]*/pyvenv.cfg", ".nox/*/pyvenv.cfg")
 
@@ -48,6 +50,7 @@ class RunProducts:
         self.unchecked: list[str] = []
         self.binaries: list[Path] = []
         self.neighbours: list[Path] = []
+        self._wheels: list[Path] = []
         self.packages = list(self._find_installed())
         if "--no-deps" in runner.command:
             self.packages = [replace(each, has_dependencies=False) for each in self.packages]
@@ -57,7 +60,15 @@ class RunProducts:
         )
         if self._develops or not (self.installs and self.packages):
             self._add_built_files()
-            self._add_installed_files(attempt)
+            is_compared = any(
+                (s / p.name).is_dir() for s in self._list_sites() for p in self.packages
+            )
+            has_copies = self.binaries or not (self._is_direct or is_compared or self._wheels)
+            if has_copies and self.neighbours and self._copies_files(attempt):
+                self.unchecked.append(
+                    "the copies that the command made or installed were not examined"
+                )
+        self.unchecked += self._list_kept_files()
         self._remember_sdists()
 
     @property
@@ -69,12 +80,21 @@ class RunProducts:
         )
         return tuple(filter(Path.is_dir, places))
 
-    def _add_installed_files(self, attempt: Attempt) -> None:
-        """An installed copy has another search path than the file that was linked."""
-        copies = discovery.select_binaries(dict.fromkeys(list_installed_files([attempt.log])))
-        copies = [file for file in copies if file not in self.neighbours]
-        self.binaries += [file for file in copies if not discovery.is_extension(file)]
-        self.neighbours += copies
+    def _copies_files(self, attempt: Attempt) -> bool:
+        build = self._runner.describe_build(attempt)
+        commands = "\n".join(
+            [*self._line.argv, build.script, *_QUIET.findall(build.makefile or "")]
+        )
+        is_asked = not self._is_direct and self._line.has("install", "--install")
+        return is_asked or bool(_COPIES.search(commands)) or shows_copying([attempt.log])
+
+    def _list_kept_files(self) -> Iterator[str]:
+        """`pip install --target` records a new release, and keeps the files of an old one."""
+        for package in self.packages if self._line.option("--target", "-t") else ():
+            for file in package.binaries:
+                with contextlib.suppress(OSError):
+                    if file.stat().st_ctime_ns < self._since:
+                        yield f"{file} is from an earlier install"
 
     def _list_sites(self) -> list[Path]:
         return list(map(Path, self._python.site_folders)) if self._python else []
@@ -114,7 +134,8 @@ class RunProducts:
         if self._line.has("wheel"):
             outputs += self._cwd.glob("*.whl")
         wheels = {file.resolve() for file in (*files, *outputs) if file.suffix == ".whl"}
-        self._add_wheels(sorted(filter(self._is_recent, wheels)))
+        self._wheels = sorted(filter(self._is_recent, wheels))
+        self._add_wheels(self._wheels)
         self.neighbours = discovery.select_binaries(files)
         builds = self._is_setup_py and self._line.has("build", "build_ext", "develop", "install")
         builds |= self._develops

@@ -5,7 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from buildmedic.host.files import list_directory, read_text_file
+from buildmedic.host.files import read_text_file
+from buildmedic.host.native_sources import UNIT_SUFFIXES
 from buildmedic.process import capture
 from buildmedic.process.programs import which
 from buildmedic.tools.command_line import CommandLine
@@ -59,9 +60,10 @@ def find_target_python(front_end: FrontEnd, cwd: Path, env: Mapping[str, str]) -
 
 
 def has_build_file(directory: Path) -> bool:
-    """A shell script counts if it lies beside sources, as that of a custom op does."""
-    suffixes = {os.path.splitext(name)[1] for name in list_directory(directory)}
-    is_scripted = ".sh" in suffixes and not suffixes.isdisjoint((".cc", ".cpp", ".cu"))
+    """A shell script counts if there are sources beside it or one level down."""
+    sources = (f for pattern in ("*.c*", "*/*.c*") for f in directory.glob(pattern))
+    has_script = directory != Path.home() and any(directory.glob("*.sh"))
+    is_scripted = has_script and any(file.suffix in UNIT_SUFFIXES for file in sources)
     return is_scripted or any(os.path.isfile(directory / name) for name in _BUILD_FILES)
 
 

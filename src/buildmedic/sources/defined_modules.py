@@ -13,8 +13,9 @@ _DEFINES_MODULE = re.compile(
     r"|(?:PYBIND11|NB|BOOST_PYTHON)_MODULE\( *(\w+))"
     r"|^#\[pymodule\]\s*(?:pub )?(?:fn|mod) (\w+)|^python module (?!\w*__user__)(\w+)"
 )
+_CFFI_MODULE = re.compile(r"""\.set_source\(\s*["'](?:\w+\.)*(\w+)["'],(?!\s*None)""")
 _IS_FOR_OTHERS = re.compile(
-    r"(?i)(?<![a-z])(?:win(?:32|64|dows)?|nt|msvc|msc|mac(?:os)?x?|osx|darwin|apple|ios|\w*bsd"
+    r"(?i)(?<![a-z])(?:win(?:32|64|dows|api|reg|io)?|nt|msvc|msc|mac(?:os)?x?|osx|darwin|apple|ios|\w*bsd"
     r"|sunos|solaris|aix|android|emscripten|wasm|pypy|py2|python2|hip|rocm|mps|metal|xpu|sycl|npu"
     r"|mlu|musa|arm\w*|aarch64|neon|sve|ppc\w*|vsx|s390x?|riscv\w*|version|debug|tests?|bench\w*"
     r"|fuzz\w*)(?![a-z])"
@@ -50,3 +51,12 @@ def list_defined_modules(tree: SourceTree) -> Iterator[DefinedModule]:
             # A .pyx stands for its output, and a name in capitals is a macro.
             if names and not (tree.read_cython_release(path) or any(map(str.isupper, names))):
                 yield DefinedModule(path, names)
+    declared = {PurePosixPath(path) for path in tree.paths if path.endswith(".pxd")}
+    for path in (each for each in tree.paths if each.endswith(".py")):
+        file = PurePosixPath(path)
+        if is_aside(path) or is_for_others(path) or file.stem == "__init__":
+            continue
+        if file.with_suffix(".pxd") in declared:
+            yield DefinedModule(path, (file.stem,))
+        elif found := _CFFI_MODULE.search(tree.read(path).text):
+            yield DefinedModule(path, (found[1],))

@@ -10,6 +10,7 @@ from buildmedic.host.resolver import IndexFailure, Question, Release, Resolver
 from buildmedic.tools.python_requirements import is_wanted
 
 _AT_ONCE = 4
+_FEW = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,13 +30,28 @@ class PinSurvey:
 
 
 def survey_pins(
-    resolver: Resolver, entries: Sequence[Entry], pythons: Sequence[str]
+    resolver: Resolver, entries: Sequence[Entry], pythons: Sequence[str], whole: str = ""
 ) -> list[PinSurvey]:
-    """Return a survey for each Python, in their order. Raises `IndexFailure`."""
-    # The first one fills uv's cache, and is the only one to wait for an index that is down.
-    first = look_up_each(resolver, entries, pythons[-1])
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
-        return [*pool.map(lambda p: look_up_each(resolver, entries, p), pythons[:-1]), first]
+    """Return a survey for each Python, in their order. Raises `IndexFailure`.
+
+    Each absent pin costs a question. So for a Python that is far worse than the best, other than
+    `whole`, the survey lists only some of them and has no releases.
+    """
+
+    def survey(python: str) -> PinSurvey:
+        return look_up_each(
+            resolver, entries, python, most_absent=None if python == whole else most
+        )
+
+    most = _FEW
+    while True:
+        # The first one fills uv's cache, and is the only one to wait for an index that is down.
+        first = survey(pythons[-1])
+        with ThreadPoolExecutor(_AT_ONCE) as pool:
+            surveys = [*pool.map(survey, pythons[:-1]), first]
+        if any(len(each.absent) < most for each in surveys):
+            return surveys
+        most *= 2
 
 
 def look_up_each(
@@ -45,10 +61,11 @@ def look_up_each(
     *,
     before: date | None = None,
     lowest: bool = False,
+    most_absent: int | None = None,
 ) -> PinSurvey:
     left = [entry for entry in entries if is_wanted(entry.requirement, python)]
     absent: list[str] = []
-    while left:
+    while left and len(absent) != most_absent:
         names = [entry.name for entry in left]
         lines = [str(entry.requirement) for entry in left]
         answer = resolver.look_up(Question(lines, python, before, lowest=lowest), names)

@@ -18,8 +18,10 @@ _SOURCE = rb"([\w.+-]+\.(?:c|cc|cpp|cxx|cu|hip|pyx|[fF](?:90)?))"
 _IN_SYMBOLS = re.compile(rb"\0(?:[^\0]*/)?" + _SOURCE + rb"(?=\0)")
 _IN_LOG = re.compile(_SOURCE + rb"(?:\.o(?:bj)?)?(?![\w.])")
 _COMPILES = re.compile(rb" -[co] |(?i:\b(?:building|compiling|cythonizing|swigging) )")
-_INSTALLS = re.compile(rb"-- (?:Installing|Up-to-date): (/.+)|Installing (\S+) to (/\S+)")
-_COPIES = re.compile(rb"^(?:\S*/)?(?:install|cp) .*?(\S+) +(/\S+)$")
+_FAILS = re.compile(_SOURCE + rb"(?::\d+:\d+|:\d+|\(\d+\)): (?:fatal |catastrophic )?error")
+_COPIES = re.compile(
+    rb"-- (?:Installing|Up-to-date): |Installing \S+ to /|(?:/\S*/)?(?:install|cp) "
+)
 _LARGEST_READ = 64 << 20
 
 
@@ -62,13 +64,15 @@ def read_source_names(binary: Path) -> set[str]:
     return {name.decode() for name in _IN_SYMBOLS.findall(read_section(binary, ".strtab"))}
 
 
-def list_installed_files(logs: Sequence[Path]) -> Iterator[Path]:
-    """Yield the files that CMake, Meson or a Makefile says it has copied to an absolute path."""
-    for line in _read_lines(logs):
-        if found := _INSTALLS.match(line) or _COPIES.match(line):
-            *source, target = map(os.fsdecode, filter(None, found.groups()))
-            is_directory = source and os.path.isdir(target)
-            yield Path(target, os.path.basename(source[0]) if is_directory else "")
+def read_failed_names(logs: Sequence[Path]) -> set[str]:
+    """Return the sources in which a compiler reported an error."""
+    found = (_FAILS.search(line) for line in _read_lines(logs) if b"rror" in line)
+    return {each[1].decode() for each in found if each}
+
+
+def shows_copying(logs: Sequence[Path]) -> bool:
+    """Return whether a build installed or copied files with a tool that keeps no record."""
+    return any(map(_COPIES.match, _read_lines(logs)))
 
 
 def read_section(file: Path, name: str) -> bytes:

@@ -218,6 +218,7 @@ def _describe_distribution(
         directories=_find_directories(packages, roots),
         source=source,
         editable=installed.editable,
+        entry_points=installed.entry_points if modules else (),
         for_one_platform=installed.is_for_one_platform,
     )
 

@@ -42,6 +42,8 @@ class PythonProduct:
     source_copy: Path | None = None
     """Where the build ran, if that was in a copy of `source`."""
     editable: bool = False
+    entry_points: tuple[str, ...] = ()
+    """Each is MODULE or MODULE:NAME."""
     for_one_platform: bool = False
     """Its wheel's tag says so."""
 

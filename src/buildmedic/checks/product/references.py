@@ -48,8 +48,10 @@ def check_references(product: PythonProduct, settings: CheckSettings) -> Product
             findings.append(found)
         elif wanted.guard == "none":
             unchecked.append(f"{file.name} imports {wanted.module}, which is not there")
+        elif wanted.guard == "caught" and not wanted.module.endswith("version"):
+            unchecked.append(f"{file.name} goes on without {wanted.module}, which is not there")
     if not findings:
-        unchecked += list_doubtful_uses(product, files, outputs, settings)
+        unchecked += list_doubtful_uses(product, files, settings)
     # With a cause, a repair knows that the fault is not the result of its own change.
     kept = (replace(f, cause=f) for f in findings if f.problem not in settings.catalog.ignored)
     return ProductCheck(tuple(kept)[:1], (), tuple(unchecked[:3]))

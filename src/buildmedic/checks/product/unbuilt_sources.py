@@ -13,10 +13,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from buildmedic.checks.product.build_outputs import read_compiled_names, read_source_names
+from buildmedic.binaries.any_format import read_gpu_code
+from buildmedic.checks.product.build_outputs import (
+    read_compiled_names,
+    read_failed_names,
+    read_source_names,
+)
 from buildmedic.checks.product.left_out import can_build_gpu_code
 from buildmedic.checks.product.products import CheckSettings, PythonProduct
 from buildmedic.host.native_sources import find_mentions
+from buildmedic.host.package_code import LOADS_BY_PATH
+from buildmedic.model import InputError
 from buildmedic.sources.defined_modules import (
     DefinedModule,
     is_for_others,
@@ -33,7 +40,9 @@ _REGISTERS_ITSELF = re.compile(
     r"(?m)\(\(constructor|^[\w :]*(?:Regist|REGISTER|TORCH_LIBRARY)\w*\b"
 )
 _IS_FOR_GPU = re.compile(r"(?i)cuda|gpu|\.cu$")
-_HAS_MAIN = re.compile(r"\bmain *\(")
+_HAS_MAIN = re.compile(r"(?m)^(?:int +)?main *\(")
+_LISTS_FILES = re.compile(r"(?i)glob|wildcard|listdir|iterdir|\bwalk\b|aux_source|\*\.[cf]")
+_ARCHITECTURES = re.compile(r"(?m)^set\w*\([^)\n]*CUDA_ARCHITECTURES([\s\d;\"]+)")
 _OPENMP_RUNTIME = ("GOMP_", "__kmpc_", "vcomp")
 _SET_BY_FLAGS = ("__cplusplus", "_OPENMP")
 _SHARE_OF_TIME = 0.25
@@ -60,24 +69,44 @@ class SourceAccount:
         deadline = time.monotonic() + (self._settings.seconds or float("inf")) * _SHARE_OF_TIME
         tree = SourceTree(source)
         yield from self.list_absent_modules(list_defined_modules(tree))
-        compiled = read_compiled_names(self._settings.logs, self._binaries)
-        for path in list_own_units(tree) if compiled else ():
+        # A file from an earlier build vouches for its sources only where it could be up to date.
+        old = {posixpath.basename(p) for p in tree.paths} if self._settings.started is None else ()
+        earlier = [file for file in self._binaries if file.name not in old]
+        compiled = read_compiled_names(self._settings.logs, earlier)
+        failed = read_failed_names(self._settings.logs[-1:])
+        for path in list_own_units(tree):
             name = posixpath.basename(path)
+            parts = path.split("/")  # Meson names an object for its source's path.
+            names = {"_".join(parts[at:]) for at in range(len(parts))}
             if time.monotonic() > deadline:
                 yield f"there was no time to compare all of {source.name} with the product"
                 return
-            if name in compiled or name.partition(".")[0] in self._stems:
+            if name in failed:
+                yield f"the compiler reported an error in {path}, and the build went on"
+            elif names & compiled or name.partition(".")[0] in self._stems:
                 yield from self._list_absent_parts(tree, path)
-            elif self._is_meant(tree, path) and self._is_possible(path):
-                yield f"the build files name {path}, and nothing shows it being compiled"
+            elif (compiled or earlier) and _is_meant(tree, path) and self._is_possible(path):
+                yield f"nothing shows that {path} was compiled"
+        yield from self._list_absent_architectures(tree)
+        for script in () if self._products else tree.python_files:
+            if LOADS_BY_PATH.search(script.text):
+                yield f"{script.path} loads a library, and was not imported"
         for product in self._products:
             yield from _list_absent_packages(tree, product)
 
     def _list_absent_parts(self, tree: SourceTree, path: str) -> Iterator[str]:
         """Find what the preprocessor or the linker dropped from a file that was compiled."""
         text = tree.read(path).text
-        if tree.read_cython_release(path) or not self._binaries:
+        if tree.read_cython_release(path):
+            yield from _list_outdated_output(tree, path, self._settings)
             return
+        if not self._binaries:
+            return
+        if re.search(r"\bdlopen *\(", text):
+            yield f"{path} loads libraries when it runs"
+        has_program = any("." not in file.name for file in self._binaries)
+        if self._products and _HAS_MAIN.search(text) and not has_program:
+            yield f"{path} was compiled as a program, and the product has none"
         for name in dict.fromkeys("".join(found) for found in _DEFINES_NAME.findall(text)):
             if not self._holds(name):
                 mentions = find_mentions(name, [str(tree.root / path)])
@@ -105,16 +134,14 @@ class SourceAccount:
         is_for_here = is_option and not is_for_others(condition) and self._is_possible(condition)
         return is_for_here or not condition
 
-    def _is_meant(self, tree: SourceTree, path: str) -> bool:
-        """Return whether it is a part of a package, and no program or included file."""
-        name, text = posixpath.basename(path), tree.read(path).text
-        if not self._products or _HAS_MAIN.search(text) or path.endswith((".rs", ".pyx", ".pyf")):
-            return False
-        if name not in tree.build_words and not (
-            name.endswith(".cu") and "*.cu" in tree.build_text
-        ):
-            return False
-        return not any(f'{name}"' in tree.read(unit).text for unit in tree.units)
+    def _list_absent_architectures(self, tree: SourceTree) -> Iterator[str]:
+        listed = re.findall(r"\d+", "".join(_ARCHITECTURES.findall(tree.build_text)))
+        with contextlib.suppress(InputError, OSError):
+            files = self._binaries if listed else ()
+            images = (image for f in files for unit in read_gpu_code(f) for image in unit)
+            if built := {str(image.target.capability) for image in images}:
+                for number in sorted({*listed} - built)[:1]:
+                    yield f"the build files ask for sm_{number}, which no compiled file has"
 
     def _is_possible(self, subject: str) -> bool:
         return self._can_build_gpu_code if _IS_FOR_GPU.search(subject) else True
@@ -133,6 +160,33 @@ class SourceAccount:
                 if data.find(text.encode()) >= 0:
                     return True
         return False
+
+
+def _is_meant(tree: SourceTree, path: str) -> bool:
+    """A build that lists its sources means only those, and kernels. Any other may mean each."""
+    name = posixpath.basename(path)
+    if path.endswith((".rs", ".pyx", ".pyf")) or tree.read_cython_release(path):
+        return False
+    is_python = "setup.py" in tree.paths or "pyproject.toml" in tree.paths
+    is_listed = name in tree.build_words or _LISTS_FILES.search(tree.build_text) or not is_python
+    return bool(is_listed or name.endswith(".cu")) and not any(
+        f'{name}"' in tree.read(unit).text for unit in tree.units
+    )
+
+
+def _list_outdated_output(tree: SourceTree, path: str, settings: CheckSettings) -> Iterator[str]:
+    """Cython quotes the lines that it translates, which shows more than a checkout's dates do."""
+    source = f"{posixpath.splitext(path)[0]}.pyx"
+    if source in tree.paths and posixpath.basename(source) not in read_compiled_names(
+        settings.logs, ()
+    ):
+        quoted = "".join(tree.read(path).text.split())
+        lines = (line.strip() for line in tree.read(source).text.split("\n"))
+        statements = (
+            "".join(each.split()) for each in lines if each.startswith(("def ", "return "))
+        )
+        if any(each.isascii() and "/" not in each and each not in quoted for each in statements):
+            yield f"{path} was generated from another version of {source}"
 
 
 def _list_absent_packages(tree: SourceTree, product: PythonProduct) -> Iterator[str]:

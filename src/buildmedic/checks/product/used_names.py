@@ -1,17 +1,20 @@
 """Check the names and paths that a package's code reaches only after it has been imported."""
 
 import contextlib
+import filecmp
+import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from buildmedic.binaries.dynamic_loader import plan_load
 from buildmedic.binaries.elf import read_elf
 from buildmedic.binaries.elf_dynamic import Dynamic
-from buildmedic.checks.product.build_outputs import BuildOutput
 from buildmedic.checks.product.loading import describe_import
 from buildmedic.checks.product.products import CheckSettings, PythonProduct
 from buildmedic.host.build_files import walk
+from buildmedic.host.files import read_text_file
 from buildmedic.host.package_code import LOADS_BY_PATH, PackageFile
 from buildmedic.host.package_uses import list_attributes, list_own_paths
 from buildmedic.host.quick_import import import_quickly
@@ -19,9 +22,9 @@ from buildmedic.model import InputError
 
 _COMPILED_FILE = re.compile(r"\.(?:so(?:\.\d+)*|ptx|cubin|fatbin|hsaco|spv)$")
 _RUNS_PROGRAMS = re.compile(r"subprocess|os\.(?:exec|spawn|system)")
-_BY_NAME = re.compile(
-    rf"""{LOADS_BY_PATH.pattern}\s*["'](lib[\w+-]+)\.so|find_library\(["'](\w+)"""
-)
+_GPU_CODE = (".ptx", ".cubin", ".fatbin", ".hsaco")
+_C_IMPORT = re.compile(r'(?:PyImport_ImportModule|module_?::import_?)\(\s*"([\w.]+)"')
+_LARGEST_WRITTEN = 200_000
 _HANDLE = re.compile(r"(\w+) *= *[\w.]*(?:DLL|LoadLibrary|dlopen)\(")
 _IS_A_SCRIPT = re.compile(r"(?:^|/)(?:__main__|\w*setup\w*|\w*build\w*)\.py$")
 
@@ -29,13 +32,11 @@ _IS_A_SCRIPT = re.compile(r"(?:^|/)(?:__main__|\w*setup\w*|\w*build\w*)\.py$")
 def list_doubtful_uses(
     product: PythonProduct,
     files: Sequence[PackageFile],
-    outputs: Mapping[str, BuildOutput],
     settings: CheckSettings,
 ) -> Iterator[str]:
     """Yield a reason for each use that would fail, unless the code avoids or handles that."""
     yield from _list_absent_paths(product, files)
     for file in files:
-        yield from _list_libraries_by_name(product, file, outputs)
         yield from _list_absent_functions(product, file)
     yield from _import_users(product, files, settings)
 
@@ -53,15 +54,6 @@ def _list_absent_paths(product: PythonProduct, files: Sequence[PackageFile]) -> 
         is_meant = (is_program and not is_made) or path.name in in_sources
         if _COMPILED_FILE.search(path.name) or (is_inside and is_meant):
             yield f"{file.name} uses {path}, which is not there"
-
-
-def _list_libraries_by_name(
-    product: PythonProduct, file: PackageFile, outputs: Mapping[str, BuildOutput]
-) -> Iterator[str]:
-    own = {*outputs, *(each.name.partition(".")[0] for each in product.binaries)}
-    for loaded, searched in _BY_NAME.findall(file.text):
-        if (name := loaded or f"lib{searched}") in own and "__file__" not in file.text:
-            yield f"{file.name} loads {name} by name, so it must be on the loader's path"
 
 
 def _list_absent_functions(product: PythonProduct, file: PackageFile) -> Iterator[str]:
@@ -84,19 +76,51 @@ def _import_users(
     product: PythonProduct, files: Sequence[PackageFile], settings: CheckSettings
 ) -> Iterator[str]:
     """Import the modules that use compiled code, and look up each name that they take from it."""
-    targets: dict[str, str] = {}
+    targets = {name: f"the entry point {name} is not there" for name in product.entry_points}
     for file in (each for each in files if not _IS_A_SCRIPT.search(each.name)):
         uses = list_attributes(file, product.modules.keys())
         for module, name in uses:
             targets[f"{module}:{name}"] = f"{file.name} uses {name}, which {module} does not have"
         if (uses or LOADS_BY_PATH.search(file.text)) and not file.is_for_some_systems:
             targets[file.module] = f"{file.module} does not import"
-    if wanted := [target for target in targets if target not in product.packages]:
+    for name in _list_compiled_imports(product):
+        targets[name] = f"its compiled code imports {name}, which is not there"
+    others = {*product.binaries} - {*product.modules.values()}
+    mapped: set[str] = set()
+    if others or targets.keys() - {*product.packages} or _may_be_hidden(product):
+        wanted = list(dict.fromkeys([*product.packages, *product.modules, *targets]))
         with tempfile.TemporaryDirectory(prefix="buildmedic-") as empty:
-            results = import_quickly(wanted, describe_import(product, empty, settings.env))
+            results = import_quickly(wanted, describe_import(product, empty, settings.env), mapped)
         for target, result in results.items():
-            if ":" in target:  # If its module does not import, that is reported already.
-                if result.subject == target.replace(":", ".") and result.outcome == "raised":
+            if target in targets and result.outcome in ("raised", "crashed"):
+                is_absent = f"{target.replace(':', '.')}.".startswith(f"{result.subject}.")
+                if result.subject and not is_absent:
+                    yield f"{target} needs {result.subject}"
+                # A name cannot be looked up in a module that does not import.
+                elif is_absent or ":" not in target or target in product.entry_points:
                     yield targets[target]
-            elif result.outcome in ("raised", "crashed"):
-                yield f"{target} needs {result.subject}" if result.subject else targets[target]
+    for path in product.binaries if mapped else ():
+        if os.path.realpath(path) not in mapped and not _has_twin(path, mapped):
+            yield f"{path.name} was only read, as no import loads it"
+    for path in (f for f in walk(product.directories) if f.suffix in _GPU_CODE):
+        yield f"{path.name} was not loaded"
+
+
+def _may_be_hidden(product: PythonProduct) -> bool:
+    return any(f.with_name(f.name.partition(".")[0]).is_dir() for f in product.modules.values())
+
+
+def _has_twin(library: Path, mapped: set[str]) -> bool:
+    """A wheel holds each symbolic link to a library as a copy, and so does a build directory."""
+    stem = library.name.partition(".")[0]
+    named = (path for path in mapped if os.path.basename(path).partition(".")[0] == stem)
+    return any(os.path.isfile(path) and filecmp.cmp(path, library, shallow=False) for path in named)
+
+
+def _list_compiled_imports(product: PythonProduct) -> Iterator[str]:
+    """Yield the package's own modules that its C or C++ code imports by a fixed name."""
+    own = {*product.packages, *(name.rpartition(".")[2] for name in product.modules)}
+    for file in walk([product.source]) if product.source and product.modules else ():
+        if file.suffix in (".c", ".cc", ".cpp") and file.stat().st_size < _LARGEST_WRITTEN:
+            names = _C_IMPORT.findall(read_text_file(file))
+            yield from (name for name in names if own.intersection(name.split(".")))

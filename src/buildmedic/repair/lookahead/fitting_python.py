@@ -59,17 +59,17 @@ def name_fitting_python(finding: Finding, install: InstallCommand, python: str) 
             return finding
         known = [*given.index_options, *wanted.index_options]
         resolver = Resolver(uv, index.env, known, _SECONDS, index.cwd)
-        surveys = survey_pins(resolver, pins, list(list_python_dates()))
+        surveys = survey_pins(resolver, pins, list(list_python_dates()), python)
     except BuildmedicError as error:
         debug(__name__, "no survey of the pins: %s", error)
         return finding
     best, here = list_best(surveys)[0], next((s for s in surveys if s.python == python), None)
     if not here:
         return finding
-    command = _format_variables(given.index_options, index.cwd)
-    command += make_create_command(files[0], best.python)
     lacking = [n for n in (*here.absent, *here.without_wheels) if n in best.releases]
     lacking = [name for name in lacking if name not in best.without_wheels]
+    command = _format_variables(given.index_options, index.cwd)
+    command += make_create_command(files[0], best.python if lacking else "old")
     others = [fix for fix in finding.fixes if not offers_environment(fix)]
     if failed in lacking and not best.absent:
         titles = format_list((best.releases[name].title for name in lacking), 5)
