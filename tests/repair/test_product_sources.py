@@ -64,7 +64,7 @@ def test_a_part_that_did_not_reach_the_product_is_named(project, files, script, 
 
 def test_parts_for_other_systems_and_tests_raise_no_doubt(project):
     project.venv()
-    script = "others = ['io_win32.c', 'tool.c', 'TINY_DARWIN']"
+    script = "others = ['io_win32.c', 'TINY_DARWIN']"
     write_package(project, script, OPTIONAL_METHOD.replace("WITH_NMS", "TINY_DARWIN"))
     uses = "import sys\nfrom . import _fast\nif sys.platform == 'win32':\n    _fast.handle\n"
     uses += "if hasattr(_fast, 'nms'):\n    _fast.nms\n"

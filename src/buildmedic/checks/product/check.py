@@ -30,11 +30,13 @@ def check_product(
     """
     started, parts = time.monotonic(), []
     if packages:
-        from buildmedic.checks.product.left_out import check_left_out
+        from buildmedic.checks.product.left_out import check_left_out, list_turned_off
         from buildmedic.checks.product.loading import check_loading
 
         parts += [check_left_out(package, settings) for package in packages]
         parts.append(check_loading(packages, settings))
+        turned_off = (name for each in packages for name in list_turned_off(each, settings))
+        settings = replace(settings, optional=(*settings.optional, *turned_off))
         if not any(part.findings for part in parts):
             parts += [check_contents(each, settings) for each in packages if each.origin == "built"]
     if not any(part.findings for part in parts):

@@ -96,6 +96,16 @@ def check_left_out(product: PythonProduct, settings: CheckSettings) -> ProductCh
     return ProductCheck(tuple(findings[:1]), (), tuple(unchecked))
 
 
+def list_turned_off(product: PythonProduct, settings: CheckSettings) -> set[str]:
+    """Return the extensions that setup.py has for other platforms, variables or options."""
+    if not product.declarations:
+        return set()
+    facts = ScriptFacts(settings.build_env, settings.arguments, product.python.version)
+    possible, wanted = map(product.declarations.list_extensions, (ScriptFacts(), facts))
+    here = {each.name for each in wanted or () if not _find_gate(each, "platform")}
+    return {each.name for each in possible or () if each.name} - here
+
+
 def can_build_gpu_code(python: Interpreter, env: Mapping[str, str]) -> bool:
     """Without a toolkit, or with a torch for the CPU, a build for the CPU is what was meant."""
     from buildmedic.host.cuda_toolkits import find_toolkits

@@ -43,12 +43,13 @@ def check_references(product: PythonProduct, settings: CheckSettings) -> Product
             break
         files.append(file)
     findings = list(check_used_files(product, files, outputs))
+    harmless = {"version", "_version", *(name.rpartition(".")[2] for name in product.modules)}
     for file, wanted in _find_absent_modules(product, files, settings):
         if found := _report_absent_module(product, file, wanted, outputs):
             findings.append(found)
         elif wanted.guard == "none":
             unchecked.append(f"{file.name} imports {wanted.module}, which is not there")
-        elif wanted.guard == "caught" and not wanted.module.endswith("version"):
+        elif wanted.guard == "caught" and wanted.module.rpartition(".")[2] not in harmless:
             unchecked.append(f"{file.name} goes on without {wanted.module}, which is not there")
     if not findings:
         unchecked += list_doubtful_uses(product, files, settings)

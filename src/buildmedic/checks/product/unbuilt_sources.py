@@ -68,12 +68,14 @@ class SourceAccount:
     def list_absent(self, source: Path) -> Iterator[str]:
         deadline = time.monotonic() + (self._settings.seconds or float("inf")) * _SHARE_OF_TIME
         tree = SourceTree(source)
-        yield from self.list_absent_modules(list_defined_modules(tree))
+        modules = list(list_defined_modules(tree))
+        yield from self.list_absent_modules(modules)
         # A file from an earlier build vouches for its sources only where it could be up to date.
         old = {posixpath.basename(p) for p in tree.paths} if self._settings.started is None else ()
         earlier = [file for file in self._binaries if file.name not in old]
         compiled = read_compiled_names(self._settings.logs, earlier)
-        failed = read_failed_names(self._settings.logs[-1:])
+        failed = read_failed_names(self._settings.logs[-1:]) - self._linked
+        judged = {module.path for module in modules}
         for path in list_own_units(tree):
             name = posixpath.basename(path)
             parts = path.split("/")  # Meson names an object for its source's path.
@@ -85,7 +87,7 @@ class SourceAccount:
                 yield f"the compiler reported an error in {path}, and the build went on"
             elif names & compiled or name.partition(".")[0] in self._stems:
                 yield from self._list_absent_parts(tree, path)
-            elif (compiled or earlier) and _is_meant(tree, path) and self._is_possible(path):
+            elif (compiled or earlier) and path not in judged and self._is_wanted_file(tree, path):
                 yield f"nothing shows that {path} was compiled"
         yield from self._list_absent_architectures(tree)
         for script in () if self._products else tree.python_files:
@@ -142,6 +144,9 @@ class SourceAccount:
             if built := {str(image.target.capability) for image in images}:
                 for number in sorted({*listed} - built)[:1]:
                     yield f"the build files ask for sm_{number}, which no compiled file has"
+
+    def _is_wanted_file(self, tree: SourceTree, path: str) -> bool:
+        return _is_meant(tree, path) and self._is_possible(path)
 
     def _is_possible(self, subject: str) -> bool:
         return self._can_build_gpu_code if _IS_FOR_GPU.search(subject) else True

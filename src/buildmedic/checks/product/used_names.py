@@ -99,7 +99,7 @@ def _import_users(
                 # A name cannot be looked up in a module that does not import.
                 elif is_absent or ":" not in target or target in product.entry_points:
                     yield targets[target]
-    for path in product.binaries if mapped else ():
+    for path in product.binaries if mapped and (product.modules or product.packages) else ():
         if os.path.realpath(path) not in mapped and not _has_twin(path, mapped):
             yield f"{path.name} was only read, as no import loads it"
     for path in (f for f in walk(product.directories) if f.suffix in _GPU_CODE):

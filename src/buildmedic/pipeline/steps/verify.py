@@ -38,7 +38,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
     from buildmedic.binaries.wheel import read_wheel
     from buildmedic.checks.product import built_wheel
     from buildmedic.checks.product.check import check_contents, check_sources_used
-    from buildmedic.checks.product.left_out import check_left_out
+    from buildmedic.checks.product.left_out import check_left_out, list_turned_off
     from buildmedic.host.declared_extensions import read_declarations
 
     assert lane.wheel
@@ -57,8 +57,10 @@ def _perform(lane: Lane, executor: Executor) -> Report:
     environment = lane.installer.create("clean-env", executor)
     borrowed = install_wheel(environment, lane, executor)
     installed, settings = _describe_installed(lane, wheel, environment)
-    as_built = (replace(each, python=lane.python, declarations=declarations) for each in installed)
+    as_built = [replace(each, python=lane.python, declarations=declarations) for each in installed]
     unchecked = _require_sound((check_left_out(each, settings) for each in as_built), lane)
+    turned_off = (name for each in as_built for name in list_turned_off(each, settings))
+    settings = replace(settings, optional=(*settings.optional, *turned_off))
     packages = _choose_packages(wheel, modules)
     targets = list(dict.fromkeys([*packages, *modules, *lane.options.expect]))
     report = _import_targets(targets, environment, lane, executor)
