@@ -49,7 +49,8 @@ def test_a_program_must_find_its_libraries(project):
     project.shell("cc -shared -fPIC -o ../liba.so a.c")
     report = project.run("sh", "-c", link.format(".."))
     assert report.verdict == "suspect" and "liba.so" in report.findings[0].summary
-    assert_checked(project.run("sh", "-c", f"cp ../liba.so . && {link.format('.')}"))
+    project.shell("mv ../liba.so .")
+    assert_checked(project.run("sh", "-c", link.format(". -Wl,-rpath,$PWD")))
 
 
 def test_a_silenced_error_that_cuts_a_pointer_is_not_fixed(project):
