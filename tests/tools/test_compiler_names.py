@@ -1,6 +1,6 @@
 import pytest
 
-from buildmedic.tools.compilers import find_compiler, identify_compiler, skip_launchers
+from buildmedic.tools.compilers import find_compiler, identify_compiler
 
 
 @pytest.mark.parametrize(
@@ -27,7 +27,3 @@ def test_a_compiler_is_known_by_name_and_in_a_command(program, expected):
 def test_other_programs_are_not_compilers(program):
     assert identify_compiler(program) is None
     assert find_compiler(f"{program} -o a a.cc b.o") is None
-
-
-def test_launchers_are_skipped():
-    assert skip_launchers(["/usr/bin/ccache", "distcc", "gcc", "-c"]) == ["gcc", "-c"]

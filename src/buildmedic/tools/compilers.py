@@ -1,7 +1,6 @@
 """Recognise a compiler by the name of its program."""
 
 import re
-from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 # Which options the driver takes. icx and hipcc are built on Clang; MPI wrappers usually call GCC.
@@ -39,10 +38,6 @@ class CompilerName(NamedTuple):
     triplet: str = ""
     version: str = ""
 
-    @property
-    def is_mpi_wrapper(self) -> bool:
-        return self.name.startswith("mpi")
-
 
 def program_name(path: str) -> str:
     """Return the file name of a POSIX or Windows path, without `.exe`."""
@@ -56,13 +51,6 @@ def identify_compiler(program: str) -> CompilerName | None:
         return None
     name, triplet, version = found["name"], found["triplet"] or "", found["version"] or ""
     return CompilerName(name, *_DRIVERS[name], triplet.rstrip("-"), version.lstrip("-"))
-
-
-def skip_launchers(words: Sequence[str]) -> Sequence[str]:
-    """Return a command's words without a leading ccache or the like."""
-    while words and program_name(words[0]) in LAUNCHERS:
-        words = words[1:]
-    return words
 
 
 def find_compiler(command: str) -> CompilerName | None:

@@ -59,8 +59,6 @@ class Assignment(NamedTuple):
 class Shell:
     """A POSIX shell. Each method that returns a list gives statements for `chain`."""
 
-    path_separator = ":"
-
     def quote(self, word: str) -> str:
         return shlex.quote(word)
 
@@ -133,8 +131,6 @@ def _in_double_quotes(text: str) -> str:
 
 
 class PowerShell(Shell):
-    path_separator = ";"
-
     def quote(self, word: str) -> str:
         # PowerShell splits an unquoted option at a dot or colon.
         if re.fullmatch(r"-[\w=+-]*|[\w.\\/][\w.:\\/=+-]*", word):
@@ -203,8 +199,6 @@ class PowerShell(Shell):
 
 class Cmd(Shell):
     """cmd has no escape for `%` or `"` that holds everywhere, so those characters are dropped."""
-
-    path_separator = ";"
 
     def __init__(self) -> None:
         self._temporary = ""

@@ -137,9 +137,6 @@ def test_torch_releases_answer_up_to_the_last_row():
     known = torch_releases.find_release("2.4.1+cu121")
     assert (known.torchvision, known.pythons[-1], known.cxx_standard) == ("0.19", "3.12", 17)
     assert torch_releases.find_release("1.10.2").version == "1.10"
-    assert torch_releases.release_for_torchvision("0.15.2").version == "2.0"
-    assert torch_releases.releases_for_cuda("12.8")[0].version == "2.7"
-    assert torch_releases.releases_for_python("3.12")[0].version == "2.2"
     assert torch_releases.find_release("9.0") is None
 
 
@@ -149,7 +146,6 @@ def test_symbol_versions_compare_as_numbers():
     assert glibc.find_origin("GLIBC_2.32").distributions == ("Ubuntu 22.04", "Debian 12", "RHEL 9")
     assert glibc.find_origin("GLIBCXX_3.4.35") == glibc.Origin("16", ("Ubuntu 26.04",))
     assert glibc.find_origin("GLIBCXX_3.4.36") == glibc.Origin("16.2", ())
-    assert glibc.distributions_with("2.28") == ("RHEL 8", "Debian 10")
 
 
 @pytest.mark.parametrize("name", ["GLIBC_2.99", "GLIBCXX_3.4.99", "GLIBC_PRIVATE", "ZLIB_1.2.9"])

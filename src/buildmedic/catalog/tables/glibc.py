@@ -29,15 +29,6 @@ def distributions() -> tuple[LinuxRelease, ...]:
     return tuple(LinuxRelease(row["distribution"], row["glibc"], row["libstdc++"]) for row in rows)
 
 
-def distributions_with(glibc: str) -> tuple[str, ...]:
-    """Return the distributions that ship exactly this glibc, such as "2.28"."""
-    return tuple(
-        known.name
-        for known in distributions()
-        if parse_version(known.glibc) == parse_version(glibc)
-    )
-
-
 def find_origin(symbol_version: str) -> Origin | None:
     """Return what provides "GLIBC_2.34", "GLIBCXX_3.4.30" or "CXXABI_1.3.13"."""
     family, _, number = symbol_version.partition("_")

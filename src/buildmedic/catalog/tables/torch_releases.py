@@ -43,18 +43,6 @@ def find_release(torch: str) -> TorchRelease | None:
     return next((known for known in releases() if known.version == series(torch)), None)
 
 
-def releases_for_cuda(cuda: str) -> tuple[TorchRelease, ...]:
-    return tuple(known for known in releases() if series(cuda) in known.cuda_builds)
-
-
-def releases_for_python(python: str) -> tuple[TorchRelease, ...]:
-    return tuple(known for known in releases() if series(python) in known.pythons)
-
-
-def release_for_torchvision(torchvision: str) -> TorchRelease | None:
-    return next((known for known in releases() if known.torchvision == series(torchvision)), None)
-
-
 def _pythons(span: str) -> tuple[str, ...]:
     oldest, newest = (parse_version(end)[1] for end in span.split("-"))
     return tuple(f"3.{minor}" for minor in range(oldest, newest + 1))
