@@ -8,7 +8,7 @@ import pytest
 
 from buildmedic.model import Situation
 from buildmedic.repair import attempt
-from support.builds import outcomes, shown
+from support.builds import outcomes, shown, write_package
 from support.tools import need
 
 # A build backend in the project, so that a test needs no index. It compiles `answer.so`.
@@ -275,3 +275,11 @@ def test_uv_is_made_to_show_an_extension_that_was_skipped(project):
     package(project, "print('WARNING: The C extension could not be compiled.')")
     report = project.run(need("uv"), "pip", "install", ".")
     assert (report.verdict, report.findings[0].problem) == ("suspect", "extension-skipped")
+
+
+def test_an_in_place_build_gets_the_directory_of_its_module(project):
+    project.venv()
+    write_package(project, "modules[0].name = 'inner._fast'")
+    command = ("python", "setup.py", "build_ext", "--inplace")
+    assert not project.run(*command, fix=True).details["fixed"]
+    project.repair(*command, product="python -c 'import inner._fast'")

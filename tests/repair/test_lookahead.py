@@ -16,7 +16,7 @@ from buildmedic.catalog.tables.system_packages import find_provider
 from buildmedic.host.interpreters import find_python
 from buildmedic.host.system import read_machine_situation
 from buildmedic.repair.lookahead import first_fix
-from support.builds import shown
+from support.builds import shown, write_package
 from support.tools import missing, need
 
 # It takes a moment, as any real backend does, and needs no index.
@@ -256,3 +256,16 @@ def installs(fix):
     install, build = fix.command.split(" && ")
     assert " install " in build
     return install
+
+
+def test_an_old_checkout_is_offered_the_releases_of_its_last_commit(project):
+    project.venv()
+    project.offer("engine", "2", {"engine/__init__.py": ""})
+    write_package(project, package="from engine import gone")
+    project.shell("sed -i \"s/packages=/install_requires=['engine'], &/\" setup.py && git init -q")
+    commit = "git -c user.name=t -c user.email=t@example.org commit -qm x"
+    project.shell(f"git add . && GIT_COMMITTER_DATE=2021-03-04T12:00:00 {commit}")
+    fix = (
+        project.run(need("uv"), "pip", "install", "--no-build-isolation", ".").findings[0].fixes[0]
+    )
+    assert fix.command == "buildmedic env create . --prefix venv-2021 --before 2021-03-04"

@@ -157,3 +157,21 @@ def test_a_file_that_registers_itself_must_be_linked(project):
     project.shell("sed -i 's/packages=/libraries=libraries, &/' setup.py")
     project.write({"op.c": "__attribute__((constructor)) static void add_op(void) {}"})
     assert "op.c registers itself" in list_unchecked(project.run(*install(".")))
+
+
+def test_a_program_older_than_its_header_is_named(project):
+    rules = "all: app lib.so\napp: app.c\nlib.so: k.c\n\t$(CC) -shared k.c -o $@\n"
+    project.write({"Makefile": rules, "k.c": "int k;", "a.h": ""})
+    project.write({"app.c": '#include "a.h"\nint main(void) { return 0; }'})
+    project.shell("touch -d '3 days ago' app.c && make app && touch -d '2 days ago' app")
+    project.shell("touch -d '1 day ago' a.h")
+    assert "app is older than a.h" in list_unchecked(project.run("make"))
+
+
+def test_a_module_beside_the_package_is_read_in_a_wheel_too(project):
+    project.venv()
+    write_package(project)
+    project.shell("sed -i \"s/packages=/py_modules=['tool'], &/\" setup.py")
+    project.write({"tool.py": "from tiny import _fast\ndef f():\n    _fast.nms()"})
+    report = project.run("python", "-m", "pip", "wheel", "--no-build-isolation", ".")
+    assert "tool.py uses nms" in list_unchecked(report)

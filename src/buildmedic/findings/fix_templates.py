@@ -23,7 +23,7 @@ _FILE_SEARCH = {
     "macos": "brew search",
     "windows": "vcpkg search or conda search",
 }
-_CONSENT_ACTIONS = ("provide", "install-python", "rebuild")
+_CONSENT_ACTIONS = ("provide", "install-python", "rebuild", "make-directory")
 
 
 def make_fix(

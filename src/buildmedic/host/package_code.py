@@ -52,8 +52,9 @@ class PackageFile(NamedTuple):
 
 
 def read_package(directory: Path) -> Iterator[PackageFile]:
-    """Yield the files of a top-level package. Imports for other platforms are left out."""
-    for path in sorted(directory.rglob("*.py"), key=lambda each: len(each.parts)):
+    """Yield the files of a top-level package or module. Other platforms' imports are left out."""
+    paths = [directory] if directory.suffix == ".py" else directory.rglob("*.py")
+    for path in sorted(paths, key=lambda each: len(each.parts)):
         parts = path.relative_to(directory.parent).parts
         if any(map(_NOT_THE_PACKAGE.fullmatch, parts[1:])):
             continue

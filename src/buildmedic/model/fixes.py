@@ -14,6 +14,7 @@ Action = Literal[
     "provide",  # install what provides `value`, of kind `name` (header, program, ...)
     "install-python",  # install requirement `value` into the target environment
     "link-library",  # the linker finds the versioned library `value` under the file name `name`
+    "make-directory",  # `value`, below the working directory
     "init-submodules",
     "rebuild",  # discard the stale state that an earlier build left
     "retry",

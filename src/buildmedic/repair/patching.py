@@ -33,6 +33,7 @@ _ABOUT_SOURCES = {
     *("cuda-arch-unsupported", "cxx-standard-too-low", "cython-output-outdated"),
     *("gpu-extension-left-out", "stdlib-removed", "api-removed"),
 }
+_CXX_ON_C = re.compile(r"\S*\+\+ .* -c \S+\.c ")
 _SAME_CAUSE = {"gpu-extension-left-out": "setup-needs-visible-gpu"}
 # A compiler may blame the end of a statement that a rule matches at its start.
 _NEARBY_LINES = 3
@@ -110,6 +111,8 @@ def _list_rule_problems() -> set[str]:
 def _explains(blocker: Blocker, finding: Finding) -> bool:
     if blocker.problem == "script-path-missing" and finding.problem in _NOT_FOUND:
         return blocker.impact == "build"
+    if blocker.problem == "c-compiled-as-cxx":
+        return finding.problem == "compile-error" and bool(_CXX_ON_C.match(finding.command))
     for each in filter(None, (finding, finding.cause)):
         place = each.location
         if place and os.path.basename(place.path) != os.path.basename(blocker.file.path):

@@ -192,11 +192,17 @@ class RunProducts:
                 continue
             try:
                 directory = self._scratch / str(number)
-                self.packages.append(
-                    discovery.unpack_wheel(wheel, directory, self._python, declared)
-                )
+                package = discovery.unpack_wheel(wheel, directory, self._python, declared)
+                self.packages.append(replace(package, source=self._find_source(name)))
             except (OSError, zipfile.BadZipFile) as error:
                 self.unchecked.append(f"{wheel.name} cannot be unpacked: {error}")
+
+    def _find_source(self, name: str) -> Path | None:
+        for directory in self._runner.tree.directories:
+            declared = discovery.read_directory(directory)
+            if declared and canonicalize_name(declared.name) == canonicalize_name(name):
+                return directory
+        return None
 
     def _is_recent(self, path: Path) -> bool:
         with contextlib.suppress(OSError):

@@ -60,6 +60,14 @@ def test_a_script_that_builds_is_left_alone_and_never_run(cuda, code):
     assert not (cuda.project / "was-run").exists()
 
 
+def test_c_sources_are_kept_from_the_cxx_compiler(cuda):
+    script = "from setuptools import Extension, setup\nfrom torch.utils import cpp_extension as e\n"
+    script += "setup(ext_modules=[Extension('t', ['t.c'])], cmdclass={{'build_ext': e.BuildExtension{}}})\n"
+    assert cuda.ported("setup.py", script.format("")) == script.format(
+        ".with_options(use_ninja=False)"
+    )
+
+
 def test_cmakes_standard_is_raised_for_torch(cuda):
     script = "set(CMAKE_CXX_STANDARD {0})\nset(CMAKE_CUDA_STANDARD {0})\n# CXX_STANDARD 11\n"
     script += "find_package(Torch REQUIRED)\nadd_library(k k.cu)\n"

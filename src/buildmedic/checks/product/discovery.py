@@ -110,6 +110,7 @@ def unpack_wheel(
         version,
         has_dependencies=False,
         directories=_find_directories(packages, [directory]),
+        other_code=_find_other_code(files, packages, directory),
         for_one_platform=not wheel.name.endswith("-any.whl"),
     )
 
@@ -216,6 +217,7 @@ def _describe_distribution(
         declarations,
         installed.version,
         directories=_find_directories(packages, roots),
+        other_code=_find_other_code(installed.files, packages, site),
         source=source,
         editable=installed.editable,
         entry_points=installed.entry_points if modules else (),
@@ -233,6 +235,14 @@ def _list_unrecorded(installed: InstalledDistribution, site: Path) -> list[str]:
 def _find_directories(packages: Iterable[str], roots: Sequence[Path]) -> tuple[Path, ...]:
     found = ([root / name for root in roots if (root / name).is_dir()] for name in packages)
     return tuple(each[0] for each in found if each)
+
+
+def _find_other_code(
+    files: Iterable[str], packages: Collection[str], root: Path
+) -> tuple[Path, ...]:
+    tops = sorted({file.partition("/")[0] for file in files if file.endswith(".py")} - {*packages})
+    public = (top for top in tops if not NOT_THE_PRODUCT.fullmatch(top.removesuffix(".py")))
+    return tuple(root / top for top in public if top.removesuffix(".py").isidentifier())
 
 
 def _guess_editable_packages(distribution: str, roots: Sequence[Path]) -> tuple[str, ...]:

@@ -37,6 +37,8 @@ class PythonProduct:
     """False if nothing has installed what it requires."""
     directories: tuple[Path, ...] = ()
     """Those of its top-level packages."""
+    other_code: tuple[Path, ...] = ()
+    """Its further top-level packages, namespace packages and Python modules."""
     source: Path | None = None
     """The local directory that it was built from."""
     source_copy: Path | None = None

@@ -36,8 +36,8 @@ def check_references(product: PythonProduct, settings: CheckSettings) -> Product
     if not (product.binaries or outputs or product.source):
         return ProductCheck(unchecked=tuple(unchecked))
     deadline = time.monotonic() + (settings.seconds or float("inf")) * _SHARE_OF_TIME
-    files = []
-    for file in (file for each in product.directories for file in read_package(each)):
+    files, tops = [], (*product.directories, *product.other_code)
+    for file in (file for each in tops for file in read_package(each)):
         if time.monotonic() > deadline:
             unchecked.append(f"there was no time to read all the code of {product.label}")
             break
@@ -61,7 +61,7 @@ def check_references(product: PythonProduct, settings: CheckSettings) -> Product
 def _find_absent_modules(
     product: PythonProduct, files: Sequence[PackageFile], settings: CheckSettings
 ) -> Iterator[tuple[PackageFile, OwnImport]]:
-    roots = {directory.name: directory.parent for directory in product.directories}
+    roots = {top.name: top.parent for top in (*product.directories, *product.other_code)}
     doubtful: dict[str, tuple[PackageFile, OwnImport]] = {}
     for file in files:
         for each in file.imports:

@@ -5,7 +5,7 @@ import filecmp
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,7 +25,7 @@ from buildmedic.model import Evidence, Finding, InputError
 
 # The names of sources are in binaries for assertions and tracebacks.
 _IN_MESSAGES = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx|x[di])|rs|f\d*)$")
-_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<](?:[^">\n]*/)?([^">\n]+)')
+_INCLUDE = re.compile(r"""(?mi)^[ \t]*#?[ \t]*include[ \t]*["<'](?:[^">\n]*/)?([^">'\n]+)""")
 
 
 def check_source_tree(product: PythonProduct, settings: CheckSettings) -> ProductCheck:
@@ -51,7 +51,7 @@ def _find_stale_module(
         built = min(map(_date, copies), default=started)
         if built >= started:
             continue
-        for user, header in _list_included(file, by_name):
+        for user, header in list_included(read_source_names(file), by_name):
             # A header that this run wrote is one that setup.py generates each time.
             if built < _date(header) < started:
                 shown = os.path.relpath(header, product.source)
@@ -82,11 +82,11 @@ def _find_replaced_module(
     return None
 
 
-def _list_included(
-    module: Path, by_name: Mapping[str, Sequence[Path]]
+def list_included(
+    sources: Iterable[str], by_name: Mapping[str, Sequence[Path]]
 ) -> Iterator[tuple[Path, Path]]:
-    """Yield each of the tree's headers that went into a module, after a file that includes it."""
-    found = (by_name.get(name, ()) for name in sorted(read_source_names(module)))
+    """Yield each of the tree's headers that these sources reach, after a file that includes it."""
+    found = (by_name.get(name, ()) for name in sorted(sources))
     waiting = [files[0] for files in found if len(files) == 1]
     seen = set(waiting)
     for file in waiting:

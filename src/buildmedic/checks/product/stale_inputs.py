@@ -1,6 +1,7 @@
 """Find compiled or generated files that a build used although their sources are newer."""
 
 import contextlib
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,12 +13,13 @@ from buildmedic.checks.product.build_outputs import (
     read_source_names,
 )
 from buildmedic.checks.product.products import CheckSettings
+from buildmedic.checks.product.source_tree import list_included
 from buildmedic.host.build_files import walk
 from buildmedic.host.native_sources import UNIT_SUFFIXES
 from buildmedic.model import InputError
 
 _COMPILED = (".a", ".o", ".so", ".ptx", ".cubin", ".fatbin")
-_GENERATED_FROM = (".pyx", ".i", ".pyf", ".y", ".l")
+_GENERATED_FROM = (".pyx", ".pxd", ".i", ".pyf", ".y", ".l")
 # A checkout or an unpacked archive writes its files one after another.
 _MARGIN_NS = 2_000_000_000
 
@@ -34,15 +36,20 @@ def list_stale_inputs(
     outside = [f for f in outside if f.is_file() and f.is_relative_to(source.parent)]
     files = list(walk([source, *(f.parent for f in outside if f.parent != source.parent)]))
     by_stem: dict[str, list[Path]] = defaultdict(list)
+    by_name: dict[str, list[Path]] = defaultdict(list)
     for file in files:
+        by_name[file.name].append(file)
         if file.suffix.lower() in (*UNIT_SUFFIXES, *_GENERATED_FROM):
             by_stem[file.stem].append(file)
     for file in (each for each in files if each.name in used):
         made = file.stat().st_mtime_ns
         if settings.started is not None and made >= settings.started:
             continue
-        for origin in _list_origins(file, by_stem):
-            if origin.name not in remade and origin.stat().st_mtime_ns > made + _MARGIN_NS:
+        sources = [each for each in _list_origins(file, by_stem) if each.name not in remade]
+        headers = (header for _, header in list_included((s.name for s in sources), by_name))
+        for origin in (*sources, *headers):
+            # A file that this run wrote is one that the build generates each time.
+            if made + _MARGIN_NS < origin.stat().st_mtime_ns < (settings.started or math.inf):
                 yield f"{file.name} is older than {origin.name}, and was not made again"
 
 
@@ -52,9 +59,9 @@ def _list_origins(file: Path, by_stem: dict[str, list[Path]]) -> list[Path]:
         stems = {stem, stem.removesuffix("_wrap")}
         beside = (each for name in stems for each in by_stem.get(name, ()))
         return [f for f in beside if f.suffix in _GENERATED_FROM and f.parent == file.parent]
-    if file.suffix not in _COMPILED:
+    if file.suffix not in (*_COMPILED, "") and ".so" not in file.suffixes:
         return []
-    names = {stem, stem.removeprefix("lib"), *read_source_names(file)}
+    names = {*([stem, stem.removeprefix("lib")] if file.suffix else []), *read_source_names(file)}
     if file.suffix == ".a":
         with contextlib.suppress(InputError, OSError):
             names |= {member.name for member in read_archive(file).members}

@@ -132,6 +132,8 @@ def _scan_script(scan: SourceScan, file: PythonFile, builds: bool) -> Iterator[B
     uses_torch = any(map(_UNSTABLE_TORCH.match, scan.headers))
     if uses_torch and "cpp_extension" in file.source.text:
         yield from setup_script.find_pinned_standards(file, installed)
+    if builds and machine.torch and "BuildExtension" in file.source.text:
+        yield from setup_script.find_c_under_ninja(file)
     if builds and (switch := setup_script.find_build_switch(file)):
         scan.build_switch = None if machine.env.get(switch.name) else switch
     toolkit = installed.toolkit if scan.has_cuda else None

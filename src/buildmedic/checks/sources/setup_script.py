@@ -51,6 +51,30 @@ def find_pinned_standards(file: PythonFile, installed: Installed) -> Iterator[Bl
                 yield _raise_standard(file.source, start, pin, installed)
 
 
+def find_c_under_ninja(file: PythonFile) -> Iterator[Blocker]:
+    """Find a BuildExtension that also serves plain extensions with C sources."""
+    strings = (node for node, text in file.list_strings() if text.endswith(".c"))
+    if "use_ninja" in file.source.text or not any(
+        _is_for_other_extension(file, s) for s in strings
+    ):
+        return
+    for node in (each for each in file.nodes if isinstance(each, ast.Name | ast.Attribute)):
+        is_command = isinstance(file.parents[node], ast.Dict)
+        if is_command and file.resolve(node) == f"{_CPP_EXTENSION}.BuildExtension":
+            end, added = file.get_end(node), ".with_options(use_ninja=False)"
+            yield Blocker(
+                "c-compiled-as-cxx",
+                "c-under-ninja",
+                file.source,
+                file.get_start(node),
+                "BuildExtension with Ninja",
+                "With Ninja, torch compiles C files as C++",
+                replacement=f"BuildExtension{added}",
+                edits=(Edit(end, end, added),),
+                impact="optional",
+            )
+
+
 def find_cmake_standards(source: SourceFile, installed: Installed) -> Iterator[Blocker]:
     """A project's own setting overrides both torch's and the command line's."""
     for pin in _CMAKE_STANDARD.finditer(source.text):

@@ -110,6 +110,10 @@ def _apply_step(change: Change, step: Step, route: int) -> None:
             limit_jobs(change, value, route)
         case "provide" if name != "module":
             installing.install_system_package(change, name, value)
+        case "make-directory" if not context.find_directory(value):
+            from buildmedic.findings.plan.operations import MakeDirectory
+
+            change.add(MakeDirectory(value), consent=True)
         case "link-library":
             _link_library(change, name, Path(value))
         case "init-submodules":

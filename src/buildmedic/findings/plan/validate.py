@@ -31,6 +31,8 @@ _NAME_A_PROGRAM = r"CC|CXX|FC|LD|AR|SHELL|LD_PRELOAD|BASH_ENV|\w*(?:CXX|CCBIN|PA
 
 def validate_step(step: Step, untrusted: Collection[str]) -> None:
     """Raise `NotApplicable` for an unsafe step. `untrusted` holds the values from the log."""
+    if step.action == "make-directory" and not re.fullmatch(r"\w+(?:/\w+)*", step.value):
+        raise NotApplicable("it names no directory of the project")
     if step.action == "link-library":
         is_from_log = any(os.path.isabs(each) and each in step.value for each in untrusted)
         if is_from_log or not re.fullmatch(r"lib[\w+-]+\.so", step.name):
