@@ -77,7 +77,7 @@ def test_the_command_of_a_change_gives_a_plan(index):
     index.wheel("torchaudio", "0.12.1", "2022-08-01")
     index.wheel("known", "1", "2021-01-01")
     file = index.file.with_name("environment.yml")
-    file.write_text("dependencies: [known=1, only-conda=2=py39_0, pip: [torchaudio==0.12.1+cu116]]")
+    file.write_text("dependencies: [known=1, only-conda, unzip, pip: [torchaudio==0.12.1+cu116]]")
     fix = buildmedic.env_plan(file, python="3.9", env=index.env).findings[0].fixes[0]
     assert fix.command.endswith("3.9 --pin=torchaudio==0.12.1 --without=only-conda")
     changes = {"pin": "torchaudio==0.12.1", "without": "only-conda"}

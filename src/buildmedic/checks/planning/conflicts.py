@@ -61,7 +61,7 @@ def _list_changes(
 ) -> list[dict[str, str]]:
     """Return the changes that resolve, the smallest first. An empty release leaves a name out."""
     # An export of a conda environment names many releases and packages that only conda has.
-    bare = [Entry(Requirement(name), "") for name in absent if by_name[name].from_conda]
+    bare = [Entry(Requirement(name), "") for name, entry in by_name.items() if entry.from_conda]
     left_out = dict.fromkeys(look_up_each(solver.resolver, bare, question.python).absent, "")
     kept = [
         r for r in question.requirements if canonicalize_name(Requirement(r).name) not in left_out
