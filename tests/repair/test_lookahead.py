@@ -269,3 +269,11 @@ def test_an_old_checkout_is_offered_the_releases_of_its_last_commit(project):
         project.run(need("uv"), "pip", "install", "--no-build-isolation", ".").findings[0].fixes[0]
     )
     assert fix.command == "buildmedic env create . --prefix venv-2021 --before 2021-03-04"
+
+
+def test_a_project_for_another_python_is_offered_its_own_environment(project):
+    project.venv()
+    write_package(project, "modules = []")
+    project.shell("sed -i \"s/packages=/python_requires='<3.8', &/\" setup.py")
+    report = project.run("python", "-m", "pip", "install", "--no-build-isolation", ".")
+    assert report.findings[0].fixes[0].command == "buildmedic env create . --prefix venv-new"

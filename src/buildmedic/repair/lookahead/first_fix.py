@@ -21,7 +21,7 @@ from buildmedic.repair.lookahead.other_releases import (
     name_later_release,
     name_older_python,
 )
-from buildmedic.repair.lookahead.project_date import offer_project_date
+from buildmedic.repair.lookahead.own_environment import offer_own_environment
 from buildmedic.repair.lookahead.removed_c_api import find_removed_use
 
 _INDEX_OPTIONS = (
@@ -59,7 +59,7 @@ def look_ahead(finding: Finding, build: LocalBuild, unpacked: Sequence[SourceSur
             finding = name_fitting_python(finding, install, python.short_version)
             if finding.fixes and offers_environment(finding.fixes[0]):
                 return finding
-        finding = offer_project_date(make_exact(finding), build)
+        finding = offer_own_environment(make_exact(finding), build)
         if not sources:
             return finding
         if only_supplies(finding) and (behind := find_removed_use(sources, machine)):
