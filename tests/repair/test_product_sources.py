@@ -29,7 +29,17 @@ def list_unchecked(report):
         ({"more.c": c_module("_more")}, "", "more.c defines the module _more"),
         ({"tiny/geo.py": "", "tiny/geo.pxd": ""}, "", "defines the module geo"),
         ({"make_zz.py": "ffi.set_source('tiny._zz', '')"}, "", "defines the module _zz"),
-        ({"tiny/ops.py": FALLBACK}, "", "goes on without tiny._more"),
+        ({"tiny/ops.py": FALLBACK}, "", "go on without tiny._more"),
+        ({"tiny/__init__.py": "__all__ = ['Box']"}, "", "tiny lacks Box of its __all__"),
+        (
+            {"tiny/ops.py": HERE + "def f(k=ctypes.CDLL(HERE + '/libk.so')):\n    k.scale(1)"}
+            | {
+                "k.c": "int k;\nint scale(int x) { return x; }",
+                "k.map": "{ global: k; local: *; };",
+            },
+            LIBRARY.replace("-shared", "-shared -Wl,--version-script=k.map"),
+            "names scale of k.c, which no library exports",
+        ),
         ({"tiny/k.ptx": ""}, "", "k.ptx was not loaded"),
         ({"tiny/_fast/__init__.py": ""}, "", "was only read"),
         ({"fast.c": c_module(answer='!PyImport_ImportModule("_fast")')}, "", "imports _fast"),
@@ -111,6 +121,11 @@ def test_an_error_that_make_ignores_is_named(project):
         ),
         ({"bad.c": "int x = ;"}, "make; cc -c bad.c | tee log", "an error in bad.c"),
         ({"use.py": "import ctypes\nctypes.CDLL('libk.so')"}, "make", "use.py loads a library"),
+        (
+            {"o/k.c": "int k=1;"},
+            "cc -shared o/k.c -o ../libk.so; make RPATH=-Wl,-rpath,$PWD/..",
+            "and not the one",
+        ),
         ({}, "make RPATH=", "app finds libk.so only on LD_LIBRARY_PATH"),
     ],
 )
@@ -175,3 +190,22 @@ def test_a_module_beside_the_package_is_read_in_a_wheel_too(project):
     project.write({"tool.py": "from tiny import _fast\ndef f():\n    _fast.nms()"})
     report = project.run("python", "-m", "pip", "wheel", "--no-build-isolation", ".")
     assert "tool.py uses nms" in list_unchecked(report)
+
+
+def test_a_script_that_goes_on_after_a_failed_install_is_not_checked(project):
+    project.venv()
+    write_package(project)
+    project.write({"../addon/setup.py": "open('VERSION')"})
+    report = project.run("sh", "-c", f"for d in ../addon .; do {' '.join(install('$d'))}; done")
+    assert "went on after this" in list_unchecked(report)
+
+
+def test_a_library_that_a_repair_set_aside_comes_back_if_nothing_makes_it(project):
+    project.venv()
+    load = HERE + "ctypes.CDLL(HERE + '/libk.so')"
+    write_package(project, "modules[0].sources += ['a.c', 'b.c']", package=load)
+    project.shell("sed -i \"s/packages=/package_data={'': ['libk.so']}, &/\" setup.py")
+    project.write({"a.c": "int twice;", "b.c": "int twice;", "k.c": "int k;"})
+    project.shell("cc -shared k.c -o tiny/libk.so")
+    project.fix(*install("."))
+    project.shell("cd / && python -c 'import tiny._fast'")

@@ -55,7 +55,7 @@ class Execution:
         """Put back what the attempt missed and could not make. Returns whether there was any."""
         texts = (each.text for finding in attempt.report.findings for each in finding.evidence)
         missed = " ".join(text for text in texts if re.search(_NOT_FOUND, text))
-        names = set(re.findall(r"[\w.+-]*\w", missed)) if attempt.ended.status else set()
+        names = set(re.findall(r"[\w.+-]*\w", missed)) if not attempt.succeeded else set()
         needed = [path for path in self._journal.list_absent_products() if path.name in names]
         self._journal.restore(needed)
         self._build.tree.needed.update(needed)

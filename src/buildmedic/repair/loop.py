@@ -1,5 +1,6 @@
 """Diagnose, apply one fix, run again and judge, until the build works or nothing is left to try."""
 
+import contextlib
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,6 +9,7 @@ from packaging.utils import canonicalize_name
 
 from buildmedic.findings.plan.build_plan import Plan
 from buildmedic.findings.plan.context import Change
+from buildmedic.findings.plan.installing import reach_build
 from buildmedic.findings.plan.local_build import LocalBuild
 from buildmedic.findings.plan.operation_text import describe_change
 from buildmedic.findings.plan.operations import (
@@ -217,6 +219,11 @@ class _Loop:
         try:
             attempt = run_and_verify(runner, change.plan)
             if not runner.received and execution.restore_needed(attempt):
+                if attempt.ended.status == 0 and build.builds_python:  # It would not build again.
+                    again = Change(runner.describe_build(attempt))
+                    with contextlib.suppress(NotApplicable):
+                        reach_build(again)
+                        change.plan = again.plan
                 attempt = run_and_verify(runner, change.plan)
             if not runner.received:
                 candidate.effect, candidate.note = judge_change(

@@ -15,7 +15,7 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 
 from buildmedic.checks.product import discovery
-from buildmedic.checks.product.build_outputs import shows_copying
+from buildmedic.checks.product.build_outputs import find_passed_failure, shows_copying
 from buildmedic.checks.product.products import PythonProduct
 from buildmedic.findings.plan.context import BuildContext
 from buildmedic.host.build_files import walk
@@ -23,6 +23,7 @@ from buildmedic.host.declared_extensions import Declarations
 from buildmedic.host.files import read_text_file
 from buildmedic.host.interpreters import Interpreter, resolve_python
 from buildmedic.model import BuildmedicError
+from buildmedic.model.scrubbing import shorten
 from buildmedic.repair.attempt import Attempt, Runner
 
 _OUTPUT_OPTIONS = ("-w", "--wheel-dir", "-o", "--outdir", "--out-dir", "--out", "-d", "--dist-dir")
@@ -69,6 +70,8 @@ class RunProducts:
                     "the copies that the command made or installed were not examined"
                 )
         self.unchecked += self._list_kept_files()
+        if not self._is_direct and (failure := find_passed_failure([attempt.log])):
+            self.unchecked.append(f"the command went on after this: {shorten(failure, 120)}")
         self._remember_sdists()
 
     @property

@@ -2,6 +2,7 @@
 
 import pytest
 
+import buildmedic
 from support.installs import cause, healthy, write
 
 SOLVE = "int solve(void) { return 42; }"
@@ -32,6 +33,12 @@ def test_a_library_that_lies_off_the_path(box, tmp_path_factory, folder, variabl
     fix = cause(report, "shared-library-missing", library, "RUNPATH /nowhere/lib").fixes[0]
     assert fix.confirmed
     assert box.works_after(fix.command)
+
+
+def test_a_wrapper_that_finds_no_library_names_it(box):
+    write(box.site / "sound.py", "raise OSError('PortAudio library not found')")
+    report = buildmedic.imports("sound", python=box.python)
+    assert report.findings[0].missing == ("runtime-library", "libportaudio.so.2")
 
 
 def test_libraries_missing_at_three_depths_get_one_fix(box):

@@ -79,7 +79,9 @@ def match_catalog(traced: TracedImport, error: RaisedError, where: str) -> Findi
         problem = traced.catalog[known.problem]
         # The user is already running this command.
         fixes = tuple(f for f in known.fixes if "buildmedic imports" not in (f.command or ""))
-        if fixes and not (problem.general or problem.topic == "generic"):
+        # A wrapper that finds no library says so in its own words, which the catalog knows.
+        is_exact = known.missing and known.missing.kind == "runtime-library"
+        if fixes and (is_exact or not (problem.general or problem.topic == "generic")):
             evidence = make_evidence([format_error(error), where])
             why = known.why.partition(" To tell them apart, run `buildmedic imports")[0]
             return replace(known, why=why, evidence=evidence, fixes=fixes, trail=(), location=None)

@@ -19,6 +19,11 @@ _IN_SYMBOLS = re.compile(rb"\0(?:[^\0]*/)?" + _SOURCE + rb"(?=\0)")
 _IN_LOG = re.compile(_SOURCE + rb"(?:\.o(?:bj)?)?(?![\w.])")
 _COMPILES = re.compile(rb" -[co] |(?i:\b(?:building|compiling|cythonizing|swigging) )")
 _FAILS = re.compile(_SOURCE + rb"(?::\d+:\d+|:\d+|\(\d+\)): (?:fatal |catastrophic )?error")
+_GIVES_UP = re.compile(
+    rb"(?:\xc3\x97|error:|ERROR:|x) Failed (?:to )?build"
+    rb"|error: (?:subprocess-exited|could not compile|The build backend returned)"
+    rb"|ninja: build stopped|-- Configuring incomplete"
+)
 _COPIES = re.compile(
     rb"-- (?:Installing|Up-to-date): |Installing \S+ to /|(?:/\S*/)?(?:install|cp) "
 )
@@ -29,7 +34,7 @@ class BuildOutput(NamedTuple):
     name: str
     evidence: Evidence
     is_module: bool
-    """CMake or Meson linked it as a Python extension."""
+    """It is named like a Python extension."""
 
 
 def find_build_outputs(logs: Sequence[Path]) -> dict[str, BuildOutput]:
@@ -41,7 +46,7 @@ def find_build_outputs(logs: Sequence[Path]) -> dict[str, BuildOutput]:
                 if (b" -o " in line or b"Linking " in line) and (found := _MADE.search(line)):
                     name = (found[1] or found[2]).decode()
                     shown = Evidence(f"the build made {name}", number, source=str(log))
-                    is_module = bool(found[2] and re.search(r"\.(?:cpython-|abi3\.)", name))
+                    is_module = bool(re.search(r"\.(?:cpython-|abi3\.)", name))
                     outputs[name.partition(".")[0]] = BuildOutput(name, shown, is_module)
     return outputs
 
@@ -68,6 +73,11 @@ def read_failed_names(logs: Sequence[Path]) -> set[str]:
     """Return the sources in which a compiler reported an error."""
     found = (_FAILS.search(line) for line in _read_lines(logs) if b"rror" in line)
     return {each[1].decode() for each in found if each}
+
+
+def find_passed_failure(logs: Sequence[Path]) -> str:
+    """Return the first line in which an installer or a builder says that it failed."""
+    return os.fsdecode(next(filter(_GIVES_UP.match, _read_lines(logs)), b""))
 
 
 def shows_copying(logs: Sequence[Path]) -> bool:

@@ -1,6 +1,7 @@
 """Whether the loader would accept the shared libraries and programs of a build. None is run."""
 
 import contextlib
+import filecmp
 import os
 import re
 import time
@@ -67,8 +68,12 @@ def check_native_files(
         if undefined := sorted(wanted and wanted - list_offered()):
             return _report_symbols(file, undefined, settings)
         alone = plan_load(dynamic, library_path=":".join(filter(None, given)))
-        needs = (f"{file.name} finds {n.name} only on LD_LIBRARY_PATH" for n in alone.missing[:1])
-        return ProductCheck(checked=(file.name,), unchecked=() if file in loaded else tuple(needs))
+        doubts = [f"{file.name} finds {n.name} only on LD_LIBRARY_PATH" for n in alone.missing[:1]]
+        for used in (Path(each.path) for each in alone.libraries[1:]):
+            made = [each for each in files if each.name == used.name]
+            if made and not any(filecmp.cmp(each, used) for each in made):
+                doubts.append(f"{file.name} loads {used}, and not the one that was built")
+        return ProductCheck(checked=(file.name,), unchecked=() if file in loaded else tuple(doubts))
 
     parts = []
     # The linker has already refused a program with an undefined symbol, so libraries come first.

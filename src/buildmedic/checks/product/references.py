@@ -25,6 +25,7 @@ from buildmedic.host.package_code import OwnImport, PackageFile, read_package
 from buildmedic.host.quick_import import import_quickly
 from buildmedic.model import Evidence, Finding
 
+_SCRIPTS = ("CMakeLists.txt", "meson.build", "Makefile", "pyproject.toml")
 _SHARE_OF_TIME = 0.25
 
 
@@ -49,8 +50,8 @@ def check_references(product: PythonProduct, settings: CheckSettings) -> Product
             findings.append(found)
         elif wanted.guard == "none":
             unchecked.append(f"{file.name} imports {wanted.module}, which is not there")
-        elif wanted.guard == "caught" and wanted.module.rpartition(".")[2] not in harmless:
-            unchecked.append(f"{file.name} goes on without {wanted.module}, which is not there")
+        elif not file.is_for_some_systems and wanted.module.rpartition(".")[2] not in harmless:
+            unchecked.append(f"{file.name} may go on without {wanted.module}, which is not there")
     if not findings:
         unchecked += list_doubtful_uses(product, files, settings)
     # With a cause, a repair knows that the fault is not the result of its own change.
@@ -134,11 +135,11 @@ def _find_source(product: PythonProduct, module: str) -> Path | None:
 
 
 def _list_unpackaged(product: PythonProduct, outputs: Mapping[str, BuildOutput]) -> Iterator[str]:
-    """A CMake or Meson target may be left out on purpose, as a module for tests is."""
+    """A module may be left out on purpose, as a module for tests is."""
     held = {file.name.partition(".")[0] for file in product.binaries}
     absent = [stem for stem, output in outputs.items() if output.is_module and stem not in held]
     if absent and product.source and not product.editable:
-        scripts = (f for f in walk([product.source]) if f.name in ("CMakeLists.txt", "meson.build"))
+        scripts = (f for f in walk([product.source]) if f.name in _SCRIPTS or f.suffix == ".py")
         words = {word for script in scripts for word in re.findall(r"\w+", read_text_file(script))}
         for stem in filter(words.__contains__, absent):
             yield f"{outputs[stem].name} was built, and is not in {product.label}"

@@ -119,7 +119,11 @@ class SourceAccount:
         if asks_for_openmp and not any(map(self._holds, _OPENMP_RUNTIME)):
             yield f"{path} was compiled without OpenMP, which the build files ask for"
         # A linker takes from an archive only what something refers to.
-        is_dropped = self._linked and posixpath.basename(path) not in self._linked
+        is_dropped = bool(self._linked) and posixpath.basename(path) not in self._linked
+        namesakes = [each for each in tree.paths if each.endswith(f"/{posixpath.basename(path)}")]
+        if self._linked and namesakes[1:]:  # Its name proves nothing.
+            functions = re.findall(r"(?m)^\w[^=;{}\n]*?(\w+) *\([^()]*\)\s*\{", text)
+            is_dropped = bool(functions) and not any(map(self._holds, functions))
         if is_dropped and not path.endswith(".cu") and _REGISTERS_ITSELF.search(text):
             yield f"{path} registers itself, and was compiled but not linked"
 

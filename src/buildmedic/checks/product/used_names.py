@@ -19,12 +19,17 @@ from buildmedic.host.package_code import LOADS_BY_PATH, PackageFile
 from buildmedic.host.package_uses import list_attributes, list_own_paths
 from buildmedic.host.quick_import import import_quickly
 from buildmedic.model import InputError
+from buildmedic.sources.defined_modules import list_own_units
+from buildmedic.sources.tree import SourceTree
 
 _COMPILED_FILE = re.compile(r"\.(?:so(?:\.\d+)*|ptx|cubin|fatbin|hsaco|spv)$")
 _RUNS_PROGRAMS = re.compile(r"subprocess|os\.(?:exec|spawn|system)")
 _GPU_CODE = (".ptx", ".cubin", ".fatbin", ".hsaco")
 _C_IMPORT = re.compile(r'(?:PyImport_ImportModule|module_?::import_?)\(\s*"([\w.]+)"')
 _LARGEST_WRITTEN = 200_000
+_NAMED = re.compile(r"[.*\s]([A-Za-z]\w+)(?=\(|\.(?:restype|argtypes))")
+_FUNCTION = re.compile(r"(?m)^(?!static)\w[\w *\"]*[ *](\w+) *\([^;{}]*\)[^;{}\n]*\s*\{")
+_ALL = re.compile(r"(?m)^__all__ *= *[\[(][^\])#]*[\])]")
 _HANDLE = re.compile(r"(\w+) *= *[\w.]*(?:DLL|LoadLibrary|dlopen)\(")
 _IS_A_SCRIPT = re.compile(r"(?:^|/)(?:__main__|\w*setup\w*|\w*build\w*)\.py$")
 
@@ -38,6 +43,7 @@ def list_doubtful_uses(
     yield from _list_absent_paths(product, files)
     for file in files:
         yield from _list_absent_functions(product, file)
+    yield from _list_hidden_functions(product, files)
     yield from _import_users(product, files, settings)
 
 
@@ -52,6 +58,7 @@ def _list_absent_paths(product: PythonProduct, files: Sequence[PackageFile]) -> 
         is_made = is_program and re.search(r"makedirs|mkdir", file.text)
         is_inside = any(map(path.is_relative_to, product.directories))
         is_meant = (is_program and not is_made) or path.name in in_sources
+        is_meant |= "." not in path.name and bool(LOADS_BY_PATH.search(file.text))
         if _COMPILED_FILE.search(path.name) or (is_inside and is_meant):
             yield f"{file.name} uses {path}, which is not there"
 
@@ -72,6 +79,25 @@ def _list_absent_functions(product: PythonProduct, file: PackageFile) -> Iterato
             yield f"{file.name} calls {name}, which {libraries[0].name} does not export"
 
 
+def _list_hidden_functions(product: PythonProduct, files: Sequence[PackageFile]) -> Iterator[str]:
+    """Find a function that the sources define and the Python code names, and no library exports."""
+    if not (product.source and any(LOADS_BY_PATH.search(file.text) for file in files)):
+        return
+    named = {name for file in files for name in _NAMED.findall(file.text)}
+    named -= {name for file in files for name in re.findall(r"\bdef (\w+)", file.text)}
+    exported: set[str] = set()
+    for library in (f for f in walk(product.directories) if ".so" in f.suffixes):
+        if library not in product.modules.values():
+            with contextlib.suppress(InputError, OSError):
+                exported.update(symbol.name for symbol in Dynamic(read_elf(library)).exports)
+    tree = SourceTree(product.source)
+    for path in list_own_units(tree) if exported else ():
+        text = tree.read(path).text
+        defined = () if "Python.h" in text or "pybind" in text else _FUNCTION.findall(text)
+        for name in sorted(named.intersection(defined) - exported):
+            yield f"the code names {name} of {path}, which no library exports"
+
+
 def _import_users(
     product: PythonProduct, files: Sequence[PackageFile], settings: CheckSettings
 ) -> Iterator[str]:
@@ -83,6 +109,9 @@ def _import_users(
             targets[f"{module}:{name}"] = f"{file.name} uses {name}, which {module} does not have"
         if (uses or LOADS_BY_PATH.search(file.text)) and not file.is_for_some_systems:
             targets[file.module] = f"{file.module} does not import"
+        if product.modules and file.name.endswith("/__init__.py"):
+            for name in re.findall(r"""["'](\w+)["']""", "".join(_ALL.findall(file.text))):
+                targets[f"{file.module}:{name}"] = f"{file.module} lacks {name} of its __all__"
     for name in _list_compiled_imports(product):
         targets[name] = f"its compiled code imports {name}, which is not there"
     others = {*product.binaries} - {*product.modules.values()}
