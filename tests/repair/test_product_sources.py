@@ -209,3 +209,11 @@ def test_a_library_that_a_repair_set_aside_comes_back_if_nothing_makes_it(projec
     project.shell("cc -shared k.c -o tiny/libk.so")
     project.fix(*install("."))
     project.shell("cd / && python -c 'import tiny._fast'")
+
+
+def test_a_package_that_imports_pkg_resources_gets_a_setuptools_that_has_it(project):
+    project.venv()
+    for entry in (project.base / "borrowed").glob("pkg_resources"):
+        entry.unlink()
+    write_package(project, package="import pkg_resources")
+    assert "setuptools<82" in project.run(*install(".")).findings[0].fixes[0].command

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from buildmedic.catalog.tables import python_modules
+from buildmedic.catalog.tables.removed_apis import find_removal
 from buildmedic.checks.imports.exceptions import match_catalog
 from buildmedic.checks.imports.rebuild_advice import (
     format_error,
@@ -32,7 +33,8 @@ _ABOUT_BUILDS_OR_GUESSED = ("module-missing", "compiled-module-missing", "build-
 
 def diagnose_missing_module(traced: TracedImport, load: ImportStep) -> Finding:
     evidence = [format_error(load.error or traced.trace.error), quote_source(load.place)]
-    if "." not in load.module:
+    # An older environment on this machine still has a module that a release has dropped.
+    if "." not in load.module and not find_removal(load.module):
         for search in (
             _check_moved_editable,
             _check_unlisted_directories,
