@@ -193,6 +193,7 @@ def test_a_module_that_the_package_does_not_declare_is_installed(project):
     project.offer("numpy", "2", {"numpy.py": ""})
     report = project.fix(*install("tiny"), allow_install=True)
     assert report.details["changes"][0]["problem"] == "dependency-not-installed"
+    assert "--reinstall" not in report.details["command"]
     assert_checked(report)
 
 

@@ -124,6 +124,8 @@ class Finding:
     """The one thing that was not found, if that is the problem."""
     unexplained: bool = field(default=False, compare=False, repr=False, metadata=UNSAVED)
     """The input names failed tests, but does not say why they failed."""
+    at_import: bool = field(default=False, compare=False, repr=False, metadata=UNSAVED)
+    """The product was built, and then did not import."""
     doubt: Doubt | None = field(default=None, compare=False, repr=False, metadata=UNSAVED)
 
     @property

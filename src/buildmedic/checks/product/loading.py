@@ -187,7 +187,9 @@ def _diagnose(
     values = {**found.values, "unloadable": module}
     # With a cause, a repair knows that this is the next fault and not a dropped feature.
     package = product.label if product.origin == "built" else ""
-    return replace(found, values=values, cause=found, package=found.package or package)
+    return replace(
+        found, values=values, cause=found, package=found.package or package, at_import=True
+    )
 
 
 def _report_undeclared(
@@ -203,7 +205,7 @@ def _report_undeclared(
         evidence=found.evidence[:2],
         situation=settings.situation,
     )
-    return replace(found, cause=found)
+    return replace(found, cause=found, at_import=True)
 
 
 def _report_too_old(

@@ -91,7 +91,8 @@ def plan_python_steps(change: Change, steps: Sequence[Step]) -> None:
             _apply_edits(change, _front_end(change).constrain(requirement))
         else:
             wanted.append(_check_requirement(requirement, change))
-    failed_in_isolation = isolated and context.situation.isolated and change.plan.argv
+    in_build = bool(change.plan.argv) and not supplies_import(change, steps)
+    failed_in_isolation = isolated and context.situation.isolated and in_build
     if (NO_ISOLATION in options and isolated is not False) or (wanted and failed_in_isolation):
         _supply(change, wanted)
     elif wanted:
@@ -101,6 +102,11 @@ def plan_python_steps(change: Change, steps: Sequence[Step]) -> None:
             _apply_edits(change, _front_end(change).pass_option(option))
         elif isolated is False and not context.is_local:
             change.retries = True
+
+
+def supplies_import(change: Change, steps: Sequence[Step]) -> bool:
+    """Return whether the steps only install what a finished product needs in order to import."""
+    return bool(change.finding and change.finding.at_import) and all(map(_installs_python, steps))
 
 
 def reach_build(change: Change) -> None:

@@ -51,7 +51,8 @@ def plan_changes(
             _apply_step(change, step, route)
         installing.plan_python_steps(change, steps)
         if change.plan != context.plan or change.rebuilds or change.retries:
-            _finish(change)
+            if not installing.supplies_import(change, steps):
+                _finish(change)
             yield change
 
 
