@@ -127,6 +127,9 @@ def test_an_error_that_make_ignores_is_named(project):
             "and not the one",
         ),
         ({}, "make RPATH=", "app finds libk.so only on LD_LIBRARY_PATH"),
+        ({}, "make; cc -c app.c -o tool", "tool is an object file"),
+        ({}, "make; cc -shared -fvisibility=hidden k.c -o libh.so", "libh.so exports no symbol"),
+        ({}, "make; ln -s libk.so.1.0 libk.so.1", "libk.so.1 is a link to a file that is not"),
     ],
 )
 def test_a_plain_build_is_checked_only_if_nothing_is_unaccounted_for(

@@ -2,6 +2,7 @@
 
 import contextlib
 import filecmp
+import glob
 import os
 import re
 import time
@@ -73,7 +74,8 @@ def check_native_files(
             made = [each for each in files if each.name == used.name]
             if made and not any(filecmp.cmp(each, used) for each in made):
                 doubts.append(f"{file.name} loads {used}, and not the one that was built")
-        return ProductCheck(checked=(file.name,), unchecked=() if file in loaded else tuple(doubts))
+        unchecked = (*_list_oddities(file, dynamic), *(() if file in loaded else doubts))
+        return ProductCheck(checked=(file.name,), unchecked=unchecked)
 
     parts = []
     # The linker has already refused a program with an undefined symbol, so libraries come first.
@@ -87,6 +89,20 @@ def check_native_files(
         except InputError as error:
             parts.append(ProductCheck(unchecked=(f"{file.name} cannot be read: {error}",)))
     return merge_checks(parts)
+
+
+def _list_oddities(file: Path, dynamic: Dynamic) -> Iterator[str]:
+    """Say what would make a file useless although nothing that it needs is missing."""
+    if dynamic.elf.kind == "object":
+        yield f"{file.name} is an object file, which was never linked"
+    elif ".so" in file.suffixes:
+        # A plugin may export nothing, and register itself with another library when it loads.
+        registers = any(not each.version and not each.weak for each in dynamic.imports)
+        if not (dynamic.exports or registers):
+            yield f"{file.name} exports no symbol"
+        for link in sorted(file.parent.glob(f"{glob.escape(file.name.partition('.so')[0])}.so*")):
+            if not link.exists():
+                yield f"{link.name} is a link to a file that is not there"
 
 
 def _list_loaded(files: Sequence[Path]) -> set[Path]:
