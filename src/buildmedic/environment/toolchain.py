@@ -51,10 +51,10 @@ class Toolchain:
         if (self.prefix / "bin/nvcc").exists():
             found["CUDA_HOME"] = str(self.prefix)
         env = self._commands.env
-        for tool in (tool for tool in self.tools if tool.title.startswith("CUDA ")):
+        for tool in (tool for tool in self.tools if tool.cuda):
             # Many build scripts leave CUDA out unless they see a GPU or this variable.
             found["FORCE_CUDA"] = env.get("FORCE_CUDA", "1")
-            release = cuda_releases.find_release(tool.title.split()[1])
+            release = cuda_releases.find_release(tool.cuda)
             if "TORCH_CUDA_ARCH_LIST" in env:
                 found["TORCH_CUDA_ARCH_LIST"] = env["TORCH_CUDA_ARCH_LIST"]
             elif release:

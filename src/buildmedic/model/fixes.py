@@ -51,3 +51,8 @@ class Fix:
     """For advice that has no steps: one of `ADVICE_KINDS`, or empty."""
     diff: str = ""
     """The edit that the fix makes to a settings file, as a unified diff."""
+
+
+def runs_command(command: str | None, name: str) -> bool:
+    """Return whether a shell command runs one of buildmedic's own, such as `env create`."""
+    return f" buildmedic {name} " in f" {command} "

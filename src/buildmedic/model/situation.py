@@ -34,6 +34,8 @@ class Situation(NamedTuple):
     activated: bool | None = None
     """The prompt shows an active environment."""
     dockerfile: bool | None = None
+    traced: bool | None = None
+    """The error is from an import that `buildmedic imports` is watching."""
     tried: str = ""
     """What earlier commands did, as the words of `tools.command_actions`."""
 

@@ -16,6 +16,7 @@ from buildmedic.checks.imports.rebuild_advice import (
 from buildmedic.checks.imports.traced_import import TracedImport
 from buildmedic.host.import_trace import ImportStep, RaisedError
 from buildmedic.model import Finding, Fix, Situation, Step
+from buildmedic.model.fixes import runs_command
 
 _NUMPY_ABI = re.compile(
     r"compiled using NumPy 1|_ARRAY_API not found|numpy\.\w+ (?:size changed|has the wrong size)"
@@ -74,17 +75,17 @@ def match_catalog(traced: TracedImport, error: RaisedError, where: str) -> Findi
     from buildmedic.checks.logs.analysis import analyze_failure  # slow to import
 
     log = f'Traceback (most recent call last):\n  File "<string>", line 1, in <module>\n{error}\n'
-    situation = Situation(python=traced.python.short_version, os=traced.system.name, shell="posix")
+    python, system = traced.python.short_version, traced.system.name
+    situation = Situation(python=python, os=system, shell="posix", traced=True)
     for known in analyze_failure(log, traced.catalog, situation).findings[:1]:
         problem = traced.catalog[known.problem]
         # The user is already running this command.
-        fixes = tuple(f for f in known.fixes if "buildmedic imports" not in (f.command or ""))
+        fixes = tuple(f for f in known.fixes if not runs_command(f.command, "imports"))
         # A wrapper that finds no library says so in its own words, which the catalog knows.
         is_exact = known.missing and known.missing.kind == "runtime-library"
         if fixes and (is_exact or not (problem.general or problem.topic == "generic")):
             evidence = make_evidence([format_error(error), where])
-            why = known.why.partition(" To tell them apart, run `buildmedic imports")[0]
-            return replace(known, why=why, evidence=evidence, fixes=fixes, trail=(), location=None)
+            return replace(known, evidence=evidence, fixes=fixes, trail=(), location=None)
     return None
 
 

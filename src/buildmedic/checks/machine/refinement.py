@@ -15,6 +15,7 @@ from buildmedic.findings.fix_templates import MOST_FIXES, fill_fixes, replan_fix
 from buildmedic.host.machine import Machine
 from buildmedic.model import Finding, Fix, Report, Situation, StrPath
 from buildmedic.model.debug import debug
+from buildmedic.model.fixes import runs_command
 
 _LINUX_ONLY = (
     "Skipped: findings are confirmed against the machine only on Linux. `buildmedic doctor` checks"
@@ -108,7 +109,7 @@ def _rewrite_install_fixes(finding: Finding, catalog: Catalog, here: Situation) 
 
 def _add_imports_fix(finding: Finding, machine: Machine) -> Finding:
     """Suggest `buildmedic imports` for a failed import."""
-    offered = any("buildmedic imports" in (fix.command or "") for fix in finding.fixes)
+    offered = any(runs_command(fix.command, "imports") for fix in finding.fixes)
     # An isolated build's environment is gone, so its imports cannot be diagnosed.
     if offered or machine.situation.isolated or not (target := _find_failed_import(finding)):
         return finding

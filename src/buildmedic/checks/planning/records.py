@@ -75,6 +75,8 @@ class Tool:
     """conda-forge's packages; none if this machine has it."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """What selects this machine's own."""
+    cuda: str = ""
+    """The release, if it is a CUDA toolkit."""
 
 
 @dataclass(slots=True)

@@ -93,11 +93,12 @@ def _choose_toolkit(cuda: str, reason: str, env: Mapping[str, str]) -> tuple[Too
     here.sort(key=lambda each: abs(each.version[1] - wanted[1]))
     if here and (here[0].release == cuda or wanted < _FIRST_CONDA_NVCC):
         release = here[0].release
-        return Tool(f"CUDA {release}", reason, variables={"CUDA_HOME": str(here[0].home)}), release
+        variables = {"CUDA_HOME": str(here[0].home)}
+        return Tool(f"CUDA {release}", reason, variables=variables, cuda=release), release
     if wanted < _FIRST_CONDA_NVCC:
         return None, cuda
     packages = ("cuda-nvcc-tools", "cuda-nvcc-impl", "cuda-cudart-dev", "cuda-cccl")
-    return Tool(f"CUDA {cuda}", reason, (f"cuda-version={cuda}", *packages)), cuda
+    return Tool(f"CUDA {cuda}", reason, (f"cuda-version={cuda}", *packages), cuda=cuda), cuda
 
 
 def _choose_compiler(newest: int, reason: str, env: Mapping[str, str]) -> Tool:

@@ -15,6 +15,10 @@ from buildmedic.model.scrubbing import MASK, scrub, shorten
 _KINDS: tuple[Kind, ...] = ("image", "tool", "package", "flag", "variable")
 _MOST_SHOWN, _MOST_IN_WHY = 15, 2
 _COMPILERS = ("gcc", "clang", "appleclang", "msvc", "cuda", "rustc")
+_OF_PYTHON_VERSION = (
+    *("built-for-other-python", "python-version-unsupported", "python-too-old", "python2-only"),
+    *("async-keyword", "python-headers-missing", "setuptools-api-removed", "stdlib-removed"),
+)
 
 
 class Tie(IntEnum):
@@ -168,7 +172,8 @@ def _find_tie(change: VersionChange, cause: Finding) -> Tie:
         minors = {".".join((value or "").split(".")[:2]) for value in (change.before, change.after)}
         if len(minors) == 1:
             return Tie.NONE
-        return Tie.IN_CAUSE if re.search(r"Python \d", cause.why + cause.summary) else Tie.IN_STEP
+        is_cure = any(fix.kind == "older-python" for fix in cause.fixes)
+        return Tie.IN_CAUSE if is_cure or cause.problem in _OF_PYTHON_VERSION else Tie.IN_STEP
     if change.after is None and change.kind == "package":
         return Tie.IN_ERROR if word.match(cause.subject) and " " not in cause.subject else Tie.NONE
     if word.search(_strip_directories(f"{cause.summary} {reported}")) and len(name) > 2:

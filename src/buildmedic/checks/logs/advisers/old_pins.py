@@ -13,9 +13,9 @@ from buildmedic.findings.fix_templates import MOST_FIXES
 from buildmedic.formats.quantities import format_list
 from buildmedic.logs.lines import Lines
 from buildmedic.model import Finding, Fix, Situation
+from buildmedic.model.fixes import runs_command
 
 _PIN = r"^Collecting ([A-Za-z0-9][\w.-]*)(?:\[[\w,.-]*\])?==(\d[\w.]*) \(from -r "
-_CREATE = "buildmedic env create"
 
 
 def with_environment_advice(finding: Finding, situation: Situation, lines: Lines) -> Finding:
@@ -43,11 +43,11 @@ def with_environment_advice(finding: Finding, situation: Situation, lines: Lines
 
 def make_create_command(file: str, python: str) -> str:
     source = f"./{file}" if file.startswith("-") else file
-    return f"{_CREATE} {shlex.quote(source)} --prefix venv-{python}"
+    return f"buildmedic env create {shlex.quote(source)} --prefix venv-{python}"
 
 
 def offers_environment(fix: Fix) -> bool:
-    return _CREATE in (fix.command or "")
+    return runs_command(fix.command, "env create")
 
 
 def blame_python(finding: Finding, package: str, python: str, fix: Fix) -> Finding:

@@ -12,6 +12,7 @@ from buildmedic.catalog.templates import conditions_hold, fill
 from buildmedic.findings.factory import fill_text
 from buildmedic.model import Finding, Situation
 from buildmedic.model.findings import Doubt
+from buildmedic.model.fixes import runs_command
 from buildmedic.model.scrubbing import scrub
 
 _UNKNOWN_ERRORS = frozenset(
@@ -34,7 +35,8 @@ def mark_doubt(finding: Finding, problem: Problem, situation: Situation) -> Find
     if not doubt:
         return finding
     text = f"Several causes fit: {fill_text(doubt.causes, known)}."
-    if command := fill(doubt.command, known, lambda _, value: shlex.quote(value)):
+    command = fill(doubt.command, known, lambda _, value: shlex.quote(value))
+    if command and not (situation.traced and runs_command(command, "imports")):
         text += f" To tell them apart, run `{command}`."
     kept = Doubt(text, finding.confidence) if finding.is_established else None
     return replace(finding, confidence="possible", why=f"{finding.why} {text}".strip(), doubt=kept)
