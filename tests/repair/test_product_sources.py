@@ -6,6 +6,7 @@ import pytest
 
 from support.builds import assert_checked, install, write_package
 from support.projects import build, c_module, extension_project
+from support.tools import need
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")
 
@@ -102,6 +103,23 @@ def test_an_archive_older_than_its_source_is_named(project):
     assert_checked(project.run(*IN_PLACE))
     project.shell("touch -d '2 days ago' ../vendor/libv.a")
     assert "libv.a is older than v.c" in list_unchecked(project.run(*IN_PLACE, "--force"))
+
+
+@pytest.mark.parametrize(
+    ("old", "origin", "make"),
+    [
+        ("k.ptx", "k.cu", "touch k.ptx"),
+        ("app.c", "app.c.in", "true"),
+        ("tool", "tool.rs", "rustc tool.rs"),
+    ],
+)
+def test_a_file_that_no_rule_makes_again_is_named(project, old, origin, make):
+    if make.startswith("rustc"):
+        need("rustc")
+    project.write({"Makefile": "app: app.c\n\t$(CC) app.c -o $@\n", "app.c": "int main() {}"})
+    project.write({origin: "fn main() {}"}).shell(f"{make} && touch -d '2 days ago' {old}")
+    project.shell(f"touch -d yesterday {origin}")
+    assert f"{old} is older than {origin}" in list_unchecked(project.run("make"))
 
 
 def test_an_error_that_make_ignores_is_named(project):

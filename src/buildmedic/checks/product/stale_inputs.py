@@ -10,6 +10,7 @@ from buildmedic.binaries.static_archive import read_archive
 from buildmedic.checks.product.build_outputs import (
     read_command_words,
     read_compiled_names,
+    read_section,
     read_source_names,
 )
 from buildmedic.checks.product.products import CheckSettings
@@ -18,7 +19,9 @@ from buildmedic.host.build_files import walk
 from buildmedic.host.native_sources import UNIT_SUFFIXES
 from buildmedic.model import InputError
 
-_COMPILED = (".a", ".o", ".so", ".ptx", ".cubin", ".fatbin")
+_GPU_CODE = (".ptx", ".cubin", ".fatbin")
+_COMPILED = (".a", ".o", ".so", *_GPU_CODE)
+_TEMPLATES = (".in", ".tp", ".j2", ".jinja")
 _GENERATED_FROM = (".pyx", ".pxd", ".i", ".pyf", ".y", ".l")
 # A checkout or an unpacked archive writes its files one after another.
 _MARGIN_NS = 2_000_000_000
@@ -39,13 +42,15 @@ def list_stale_inputs(
     by_name: dict[str, list[Path]] = defaultdict(list)
     for file in files:
         by_name[file.name].append(file)
-        if file.suffix.lower() in (*UNIT_SUFFIXES, *_GENERATED_FROM):
+        if file.suffix.lower() in (*UNIT_SUFFIXES, *_GENERATED_FROM, ".rs"):
             by_stem[file.stem].append(file)
-    for file in (each for each in files if each.name in used):
+    for file in (each for each in files if each.name in used or each.suffix in _GPU_CODE):
         made = file.stat().st_mtime_ns
         if settings.started is not None and made >= settings.started:
             continue
         sources = [each for each in _list_origins(file, by_stem) if each.name not in remade]
+        if file.suffix in (*UNIT_SUFFIXES, *_GENERATED_FROM):
+            sources += filter(Path.is_file, (Path(f"{file}{suffix}") for suffix in _TEMPLATES))
         headers = (header for _, header in list_included((s.name for s in sources), by_name))
         for origin in (*sources, *headers):
             # A file that this run wrote is one that the build generates each time.
@@ -65,5 +70,8 @@ def _list_origins(file: Path, by_stem: dict[str, list[Path]]) -> list[Path]:
     if file.suffix == ".a":
         with contextlib.suppress(InputError, OSError):
             names |= {member.name for member in read_archive(file).members}
+    is_rust = b"rustc version" in read_section(file, ".comment")
+    names |= {stem.removeprefix("lib")} if is_rust else set()
     found = (by_stem.get(name.partition(".")[0], []) for name in names)
-    return [origin for each in found if len({f.parent for f in each}) == 1 for origin in each]
+    origins = (origin for each in found if len({f.parent for f in each}) == 1 for origin in each)
+    return [origin for origin in origins if is_rust or origin.suffix != ".rs"]
