@@ -112,3 +112,8 @@ def test_a_projects_dependencies(tmp_path, files, dependencies, is_complete):
     write(tmp_path, files)
     found = read_metadata(tmp_path)
     assert (found.dependencies, found.is_complete) == (dependencies, is_complete)
+
+
+def test_a_name_too_long_for_the_file_system_is_passed_on_to_the_installer(tmp_path):
+    found = read(tmp_path, {"requirements.txt": f"-f {'w' * 300}\na"})
+    assert found.index_options[0].endswith("w" * 300)

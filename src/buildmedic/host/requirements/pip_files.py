@@ -115,7 +115,7 @@ class PipReader:
                 self._add_location(value, origin, editable=True)
             elif option in _INDEX_OPTIONS:
                 if option == "--find-links" and "://" not in value:
-                    place = base / value if (base / value).exists() else self._cwd / value
+                    place = base / value if os.path.exists(base / value) else self._cwd / value
                     value = Path(os.path.abspath(place)).as_uri()
                 found.index_options.append(f"{option}={value}")
             elif option in ("--no-binary", "--only-binary"):

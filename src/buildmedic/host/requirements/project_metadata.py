@@ -3,6 +3,7 @@
 import ast
 import configparser
 import email
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -133,7 +134,7 @@ class _SetupScript:
                     seen.add(name)
                     for value in self._names.get(name, ()):
                         files += self._find_lists(value, seen)
-        return [file for file in dict.fromkeys(files) if (self._directory / file).is_file()]
+        return [file for file in dict.fromkeys(files) if os.path.isfile(self._directory / file)]
 
     def list_imported(self) -> list[str]:
         modules = []
