@@ -76,7 +76,7 @@ def test_an_install_that_needs_its_source_directory_is_not_checked(project):
 
 def test_a_failed_target_in_a_shell_loop_is_reported(project):
     rule = "{0}.so: {0}.c\n\t$(CC) -shared -fPIC $< -o $@\n"
-    project.write({"a/Makefile": rule.format("a"), "a/a.c": '#include "gone.h"'})
+    project.write({"a/Makefile": rule.format("a"), "a/a.c": '#include "gone.h"\nint a;'})
     project.write({"b/Makefile": rule.format("b"), "b/b.c": "int b;"})
     project.write({"Makefile": "all:\n\tfor d in a b; do $(MAKE) -C $$d; done\n"})
     report = project.run("make")

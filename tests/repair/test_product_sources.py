@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from buildmedic.checks.product.build_outputs import read_source_names
 from support.builds import assert_checked, install, write_package
 from support.projects import build, c_module, extension_project
 from support.tools import need
@@ -120,6 +121,12 @@ def test_a_file_that_no_rule_makes_again_is_named(project, old, origin, make):
     project.write({origin: "fn main() {}"}).shell(f"{make} && touch -d '2 days ago' {old}")
     project.shell(f"touch -d yesterday {origin}")
     assert f"{old} is older than {origin}" in list_unchecked(project.run("make"))
+
+
+def test_a_cxx_file_with_a_static_initializer_counts_as_linked(project):
+    project.write({"op.cc": '#include <cstdio>\nstatic int REGISTERED = puts("");\n'})
+    project.shell("c++ -shared -fPIC op.cc -o libop.so")
+    assert "op.cc" in read_source_names(project / "libop.so")
 
 
 def test_an_error_that_make_ignores_is_named(project):

@@ -15,7 +15,8 @@ _MADE = re.compile(
     rb"|\bLinking (?:target|\w+ shared \w+|\w+ executable) (?:\S*/)?([\w.+-]+)"
 )
 _SOURCE = rb"([\w.+-]+\.(?:c|cc|cpp|cxx|cu|hip|pyx|[fF](?:90)?))"
-_IN_SYMBOLS = re.compile(rb"\0(?:[^\0]*/)?" + _SOURCE + rb"(?=\0)")
+# The linker stores a C++ file's name only as the end of the name of its static initializer.
+_IN_SYMBOLS = re.compile(rb"\0(?:[^\0]*/|_GLOBAL__sub_I_)?" + _SOURCE + rb"(?=\0)")
 _IN_LOG = re.compile(_SOURCE + rb"(?:\.o(?:bj)?)?(?![\w.])")
 _COMPILES = re.compile(rb" -[co] |(?i:\b(?:building|compiling|cythonizing|swigging) )")
 _FAILS = re.compile(_SOURCE + rb"(?::\d+:\d+|:\d+|\(\d+\)): (?:fatal |catastrophic )?error")
