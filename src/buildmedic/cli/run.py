@@ -18,6 +18,7 @@ from buildmedic.cli.options import (
     time_option,
 )
 from buildmedic.cli.output import Output, report_options
+from buildmedic.formats.run_details import read_run_details
 from buildmedic.model import UsageError
 from buildmedic.repair.run import MAX_ATTEMPTS, STALL_SECONDS, run
 
@@ -98,8 +99,9 @@ def command(
     # A signal between attempts must also stop probes and restore modification times.
     handle_termination(lambda number, _: sys.exit(128 + number))
     report = recording.store(run(words, console=shown, **options))
-    status: int = report.details["exit_status"]
-    if report.details["open_line"] and output.format == "text" and not output.file:
+    details = read_run_details(report.details)
+    status = details.exit_status
+    if details.open_line and output.format == "text" and not output.file:
         with contextlib.suppress(OSError):
             click.echo()
     try:

@@ -12,6 +12,7 @@ from buildmedic.checks.logs.ranking.shared_causes import (
     shorten_paths,
 )
 from buildmedic.formats.quantities import format_list
+from buildmedic.formats.run_details import read_run_details
 from buildmedic.formats.saved_report import load_report, looks_like_report
 from buildmedic.model import InputError, Report, StrPath, Table, UsageError
 from buildmedic.model.report import worst_verdict
@@ -102,8 +103,7 @@ def _name_jobs(loaded: Sequence[tuple[str, Report]]) -> dict[str, Report]:
     jobs = {}
     for number, (path, report) in enumerate(loaded, 1):
         name = (next(short) if path else "") or str(number)
-        if isinstance(own := report.details.get("job"), str) and own.strip():
-            name = own
+        name = read_run_details(report.details).job or name
         times[name] += 1
         jobs[f"{name} #{times[name]}" if name in jobs else name] = report
     return jobs

@@ -51,22 +51,26 @@ def report_scan(scan: SourceScan) -> Report:
         details={
             "project": os.fspath(scan.tree.root),
             "files": scan.file_count,
-            "blockers": [
-                {
-                    "problem": each.problem,
-                    "rule": each.rule,
-                    "path": each.file.path,
-                    "line": each.line,
-                    "name": each.name,
-                    "impact": each.impact,
-                    "edited": bool(each.edits),
-                    "changes_product": bool(each.edits and each.marked),
-                }
-                for each in scan.blockers
-            ],
+            "blockers": serialize_blockers(scan),
             "patch": decode(write_patch(scan.blockers)),
         },
     )
+
+
+def serialize_blockers(scan: SourceScan) -> list[dict[str, object]]:
+    return [
+        {
+            "problem": each.problem,
+            "rule": each.rule,
+            "path": each.file.path,
+            "line": each.line,
+            "name": each.name,
+            "impact": each.impact,
+            "edited": bool(each.edits),
+            "changes_product": bool(each.edits and each.marked),
+        }
+        for each in scan.blockers
+    ]
 
 
 def _decide_verdict(scan: SourceScan) -> Verdict:

@@ -17,11 +17,16 @@ from buildmedic.checks.environment.faults import Fault
 from buildmedic.checks.planning.records import Bounds, EnvironmentPlan
 from buildmedic.environment.proof import Proof
 from buildmedic.formats.quantities import format_list
+from buildmedic.model.parts import Parts
 
 Tightening = tuple[Bounds, str]
 """The new bounds, and what changed in words."""
 
 _SAME_TIME = timedelta(days=30)
+
+
+class _Parts(Parts):
+    module: str
 
 
 def tighten_for_imports(
@@ -58,7 +63,7 @@ def tighten_python(name: str, plan: EnvironmentPlan, bounds: Bounds) -> Iterator
 def _add_requirement(fault: Fault, plan: EnvironmentPlan, bounds: Bounds) -> Iterator[Tightening]:
     finding, who = fault.finding, format_list(fault.packages) or "a package"
     if finding.problem in ("module-missing", "installed-for-other-python"):
-        name = find_distribution(finding.values.get("module", finding.subject))
+        name = find_distribution(_Parts(finding.values).module or finding.subject)
         if name and canonicalize_name(name) not in plan.releases:
             limit = Limit(name, f"{who} imports it, and does not declare it")
             yield replace(bounds, requirements=(*bounds.requirements, limit)), f"add {name}"

@@ -34,8 +34,8 @@ class Toolchain:
         before, known = self.packages, {tool.title for tool in self.tools}
         new = [tool for tool in tools if tool.title not in known]
         # A plan that was tightened may choose another release of a compiler or toolkit.
-        kinds = {tool.title.split()[0] for tool in new}
-        self.tools = [*(tool for tool in self.tools if tool.title.split()[0] not in kinds), *new]
+        kept = (old for old in self.tools if not any(tool.replaces(old) for tool in new))
+        self.tools = [*kept, *new]
         if self.packages != before:
             shutil.rmtree(self.prefix, ignore_errors=True)
             if self.packages:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from buildmedic.findings.plan.build_plan import split_assignments
 from buildmedic.findings.plan.context import BuildContext
 from buildmedic.model import Situation
+from buildmedic.tools.front_ends import choose_front_end
 from buildmedic.tools.front_ends.base import FrontEnd
 from buildmedic.tools.shell import get_shell, get_shell_name, split_chain
 
@@ -21,7 +22,8 @@ _INSTALLER_TOOLS = ("pip", "setuptools", "wheel")
 def adapt_command(command: str, situation: Situation) -> str | None:
     """Return the command for this situation, or None if it needs a POSIX shell and has none."""
     is_posix = get_shell_name(situation) == "posix"
-    uses_pip = situation.front_end in ("", "pip") and situation.installer != "uv"
+    front_end = choose_front_end(situation.front_end, lambda name: name == situation.installer)
+    uses_pip = front_end.takes_pip_commands
     if is_posix and (uses_pip or "pip " not in command):
         return command
     chain = split_chain(command)

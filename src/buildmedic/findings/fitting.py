@@ -10,6 +10,8 @@ from dataclasses import replace
 from buildmedic.catalog.templates import conditions_hold
 from buildmedic.findings.fix_templates import MOST_FIXES, fill_fixes
 from buildmedic.model import Finding, Fix, Situation
+from buildmedic.tools.front_ends import FRONT_ENDS
+from buildmedic.tools.front_ends.base import FrontEnd
 
 # The systems that have each program, and for a package manager its distribution.
 _PROGRAMS = {
@@ -75,7 +77,8 @@ def _was_tried(fix: Fix, situation: Situation) -> bool:
 
 def _reword(fix: Fix, situation: Situation) -> Fix:
     # The next install from that file would undo a release that was changed by hand.
-    redone = situation.settings_file if situation.front_end in ("tox", "conda") else ""
+    front_end = FRONT_ENDS.get(situation.front_end, FrontEnd)
+    redone = situation.settings_file if front_end.lists_requirements else ""
     if fix.kind in ("newer-release", "wheel") and (file := situation.pinned_in or redone):
         fix = replace(fix, summary=f"{fix.summary} (it is named in {file}, so change that too)")
     if not fix.command:

@@ -7,10 +7,16 @@ from buildmedic.history.masking import LONGEST_TEXT
 from buildmedic.history.runs import FAILING, Cause
 from buildmedic.model import Finding, Report, TestResult
 from buildmedic.model.findings import normalise_subject
+from buildmedic.model.parts import Parts
 
 _SHORTEST_MESSAGE = 12
 _TEST_PROBLEMS = ("test-failed", "test-timeout", "test-crashed", "test-command-failed")
 _NO_CAUSE = "The run failed, and its report names no cause"
+
+
+class _Parts(Parts):
+    test: str
+    tests: str
 
 
 def extract_causes(report: Report) -> tuple[list[Cause], dict[str, int]]:
@@ -36,7 +42,8 @@ def extract_causes(report: Report) -> tuple[list[Cause], dict[str, int]]:
 
 def _arose_in_a_test(finding: Finding, runners: set[str]) -> bool:
     """A saved report has no typed field for this, so the saved values and activity decide."""
-    if finding.problem in _TEST_PROBLEMS or {"test", "tests"} & finding.values.keys():
+    parts = _Parts(finding.values)
+    if finding.problem in _TEST_PROBLEMS or parts.test or parts.tests:
         return True
     building = finding.activity.startswith(("compiling ", "linking "))
     return bool(finding.trail) and finding.trail[-1] in runners and not building
@@ -44,7 +51,7 @@ def _arose_in_a_test(finding: Finding, runners: set[str]) -> bool:
 
 def _match_tests(failed: Sequence[TestResult], findings: dict[int, Finding]) -> dict[str, int]:
     """Match tests to findings. A finding names one test, and counts others with its message."""
-    named = {finding.values.get("test"): n for n, finding in findings.items()}
+    named = {_Parts(finding.values).test: n for n, finding in findings.items()}
     quoted = {
         n: _mask_numbers(" ".join([finding.subject, *(e.text for e in finding.evidence[:1])]))
         for n, finding in findings.items()
@@ -64,7 +71,7 @@ def _match_tests(failed: Sequence[TestResult], findings: dict[int, Finding]) -> 
 
 
 def _count_tests(finding: Finding) -> int:
-    return int(re.sub("[^0-9]", "", finding.values.get("tests", ""))[:9] or 1)
+    return int(re.sub("[^0-9]", "", _Parts(finding.values).tests)[:9] or 1)
 
 
 def _mask_numbers(text: str) -> str:

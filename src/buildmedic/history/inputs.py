@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from buildmedic.formats.run_details import read_run_details
 from buildmedic.formats.saved_report import check_size, looks_like_report, parse_report
 from buildmedic.history.input_search import InputItem, list_files
 from buildmedic.history.job_names import DEFAULT_JOB, LONGEST_JOB, make_job_name
@@ -79,12 +80,12 @@ def make_report_run(report: Report, job: str | None, source: str, document: obje
     """Make a run of a report. Its digest is of the saved JSON, so new fields cannot change it."""
     if report.command.partition(" ")[0] in _NOT_RUNS:
         raise InputError(f"{source}: a report of `{report.command}` is not a run")
-    own_job, identity = report.details.get("job"), report.details.get("run_id")
-    if job is None and isinstance(own_job, str) and own_job.strip():
-        name = make_job_name(scrub(own_job)[:LONGEST_JOB])
+    details = read_run_details(report.details)
+    if job is None and details.job:
+        name = make_job_name(scrub(details.job)[:LONGEST_JOB])
     else:
         name = make_job_name(job or DEFAULT_JOB, source)
-    identity = identity or document or report.to_json()
+    identity = details.run_id or document or report.to_json()
     digest = _hash_content([json.dumps(identity, sort_keys=True).encode()])
     return make_run(report, name, digest, source)
 

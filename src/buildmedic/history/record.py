@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
+from buildmedic.formats.run_details import read_run_details
 from buildmedic.history import database
 from buildmedic.history.add import history_add
 from buildmedic.history.inputs import explain_log
@@ -29,13 +30,14 @@ def history_record(report: Report, job: str, db: StrPath | None = None) -> Repor
     its log, so that the saved JSON can be added to another history. If the history cannot be
     written, the report gets a gap. An interrupted build is not stored.
     """
-    if report.details.get("interrupted"):
+    details = read_run_details(report.details)
+    if details.interrupted:
         return replace(report, gaps=(*report.gaps, "An interrupted run is not stored in history."))
-    if "run_id" not in report.details:
-        started = time.time() - report.details.get("seconds", 0)
+    if details.run_id is None:
+        started = time.time() - (details.seconds or 0)
         moment = datetime.fromtimestamp(started, timezone.utc).isoformat(timespec="milliseconds")
         marks = {"run_id": uuid.uuid4().hex, "started": moment}
-        report = _add_log_details(report)
+        report = _add_log_details(report, details.log)
         report = replace(report, details={**report.details, **marks})
     report = replace(report, details={**report.details, "job": make_job_name(job)})
     try:
@@ -45,9 +47,8 @@ def history_record(report: Report, job: str, db: StrPath | None = None) -> Repor
     return report
 
 
-def _add_log_details(report: Report) -> Report:
-    log = report.details.get("log")
-    if not (isinstance(log, str) and Path(log).is_file()):
+def _add_log_details(report: Report, log: str) -> Report:
+    if not Path(log).is_file():
         return report
     try:
         seen = explain_log(Path(log)).details

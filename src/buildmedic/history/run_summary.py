@@ -1,11 +1,11 @@
 """Reduce a report to the run that is stored, and merge the parts of one run."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from buildmedic.diagnose.explain.saved_versions import versions_from_json, versions_to_json
+from buildmedic.formats.run_details import RunDetails, Timing, read_run_details, read_seconds
 from buildmedic.history.causes import extract_causes
 from buildmedic.history.masking import make_storable
 from buildmedic.history.run_times import parse_time
@@ -22,16 +22,18 @@ _WORST_STATUS_FIRST = ("failed", "timeout", "flaky", "passed")
 
 def make_run(report: Report, job: str, digest: str, source: str) -> Run:
     secrets = read_secret_variables()
-    run = Run(job, digest, make_storable(source, secrets), report.verdict, _find_listed(report))
-    if (started := parse_time(report.details.get("started"))) is not None:
+    details = read_run_details(report.details)
+    listed = _find_listed(report, details)
+    run = Run(job, digest, make_storable(source, secrets), report.verdict, listed)
+    if (started := parse_time(details.started)) is not None:
         run.time, run.time_from = started, "content"
-    for name, seconds in _read_steps(report):
+    for name, seconds in _list_steps(report, details):
         if seconds is not None:
             name = normalise_subject(make_storable(name, secrets))
             run.steps[name] = run.steps.get(name, 0) + seconds
-    for name, seconds in _read_timings(report.details.get("passed_tests")):
+    for name, seconds in details.passed_tests:
         run.results[make_storable(name, secrets)] = Result("passed", seconds)
-    if (versions := versions_from_json(report.details.get("versions"))) and versions.values:
+    if (versions := versions_from_json(details.versions)) and versions.values:
         masked = versions_to_json(versions, lambda text: make_storable(text, secrets))
         run.versions = json.dumps(masked, separators=(",", ":"))
     causes, positions = extract_causes(report)
@@ -40,7 +42,7 @@ def make_run(report: Report, job: str, digest: str, source: str) -> Run:
         for cause in causes
     ]
     for test in report.tests:
-        result = Result(test.status, _read_seconds(test.seconds), positions.get(test.name))
+        result = Result(test.status, read_seconds(test.seconds), positions.get(test.name))
         _keep_worse(run, make_storable(test.name, secrets), result)
     if run.listed == "failures" and run.broke_in_the_build:
         run.listed = "some"  # with --keep-going, only the tests that were built have run
@@ -79,37 +81,15 @@ def _keep_worse(run: Run, name: str, result: Result) -> None:
         run.results[name] = old._replace(seconds=result.seconds)
 
 
-def _find_listed(report: Report) -> Listed:
-    if report.details.get("passed_tests") or any(t.status == "passed" for t in report.tests):
+def _find_listed(report: Report, details: RunDetails) -> Listed:
+    if details.passed_tests or any(t.status == "passed" for t in report.tests):
         return "all"
     if has_gap(report.gaps, GapKind.HIDDEN_FAILURES):
         return "some"
     return "failures" if report.tests or report.verdict in ("passed", "suspect") else "some"
 
 
-def _read_steps(report: Report) -> Iterator[tuple[str, float | None]]:
-    details = report.details
-    yield from _read_timings(details.get("steps"))
-    if report.command == "run" and not details.get("steps"):
-        yield WHOLE_RUN, _read_seconds(details.get("seconds"))
-    for lane in _read_records(details.get("interpreters")):
-        # A step of `build` that was cached took no time, and one that failed was cut short.
-        done = [step for step in _read_records(lane.get("steps")) if step.get("status") == "passed"]
-        for name, seconds in _read_timings(done):
-            yield f"Python {lane.get('python')}: {name}", seconds
-
-
-def _read_records(entries: Any) -> list[dict[str, Any]]:
-    """Return the dicts in a list. A saved report's `details` may hold anything."""
-    return [e for e in entries if isinstance(e, dict)] if isinstance(entries, list | tuple) else []
-
-
-def _read_timings(entries: Any) -> Iterator[tuple[str, float | None]]:
-    for entry in _read_records(entries):
-        if isinstance(entry.get("name"), str):
-            yield entry["name"], _read_seconds(entry.get("seconds"))
-
-
-def _read_seconds(value: Any) -> float | None:
-    valid = type(value) in (int, float) and 0 <= value < 1e9
-    return float(value) if valid else None
+def _list_steps(report: Report, details: RunDetails) -> tuple[Timing, ...]:
+    if report.command == "run" and not details.steps:
+        return (Timing(WHOLE_RUN, details.seconds), *details.build_steps)
+    return (*details.steps, *details.build_steps)

@@ -6,6 +6,10 @@ from typing import Annotated
 from pydantic import Field
 
 import buildmedic
+from buildmedic.checks.sources.patch import write_patch
+from buildmedic.diagnose.port import report_scan, scan_project
+from buildmedic.formats.text import decode
+from buildmedic.host.project import find_project_directory
 from buildmedic.logs.line_window import read_window
 from buildmedic.mcp.answers import SHORT_CHARS, Detail, write_answer
 from buildmedic.model import InputError, UsageError
@@ -138,8 +142,9 @@ def port(project: str, python: Python = None, detail: HowMuch = "short") -> list
     The mechanical edits come as a second block: a whole unified diff, for `patch -p1` in the
     project. No file is changed, and the project's code is not run.
     """
-    report = buildmedic.port(project, python=python)
-    patch = "" if detail == "json" else report.details["patch"]
+    scan = scan_project(find_project_directory(project), python, None)
+    report = report_scan(scan)
+    patch = "" if detail == "json" else decode(write_patch(scan.blockers))
     if patch:
         findings = [
             replace(each, fixes=tuple(replace(fix, diff="") for fix in each.fixes))

@@ -24,6 +24,7 @@ ADVICE_KINDS = ("newer-release", "wheel", "older-python", "port")
 
 # automatic: touches only the retried command. consent: installs, deletes or changes the product.
 Mode = Literal["automatic", "consent", "manual"]
+PatchTarget = Literal["", "copy", "in-place"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,11 @@ class Step:
     value: str = ""
     consent: bool = field(default=False, compare=False, repr=False, metadata={"unsaved": True})
     """It changes the product. The planner also asks before installs, edits and lost GPU code."""
+
+    @property
+    def is_installer_option(self) -> bool:
+        """Steps spell an installer's option as pip does, and each front end translates it."""
+        return (self.action, self.name) == ("add-argument", "pip")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +57,8 @@ class Fix:
     """For advice that has no steps: one of `ADVICE_KINDS`, or empty."""
     diff: str = ""
     """The edit that the fix makes to a settings file, as a unified diff."""
+    patches: PatchTarget = field(default="", compare=False, repr=False, metadata={"unsaved": True})
+    """What its command would patch: a copy of the sources, or the user's own files."""
 
 
 def runs_command(command: str | None, name: str) -> bool:

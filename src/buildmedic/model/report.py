@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, Literal
 
 from buildmedic import model
-from buildmedic.model.findings import Finding, saved_fields
+from buildmedic.model.findings import UNSAVED, Finding, saved_fields
 from buildmedic.model.results import TestCounts, TestResult
 from buildmedic.model.scrubbing import scrub_record, shorten
 from buildmedic.model.situation import Facts, Situation
@@ -43,6 +43,8 @@ class Report:
     details: Mapping[str, Any] = field(default_factory=dict, hash=False)
     test_counts: TestCounts | None = None
     """None if the input has no totals. `tests` may name only those that did not pass."""
+    has_separate_builds: bool = field(default=False, compare=False, metadata=UNSAVED)
+    """It merges several builds, and its headline sums them up."""
 
     @property
     def situation(self) -> Situation:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from buildmedic.formats.quantities import format_count, format_duration, format_list
+from buildmedic.formats.run_details import read_run_details
 from buildmedic.model import Bar, Bars, Block, Fields, Finding, Report, Table, TestResult, Verdict
 from buildmedic.model.results import add_counts
 from buildmedic.pipeline.executor import StepResult
@@ -163,10 +164,10 @@ def _make_blocks(state: BuildState, results: list[tuple[str, str, StepResult]]) 
     if bars[1:]:
         yield Bars("Slowest steps", bars)
     changes = tuple(
-        (label, f"{change['change']}, because: {change['reason']}")
-        for label, name, result in results
-        if name == "build" and result.status != "failed"
-        for change in result.report.details.get("changes", ())
+        (lane.label, f"{change['change']}, because: {change['reason']}")
+        for lane in lanes
+        if "build" in lane.results and lane.results["build"].status in ("passed", "cached")
+        for change in lane.changes
     )
     if changes:
         yield Fields("Changed by --fix", changes)
@@ -203,8 +204,7 @@ def _make_headline(state: BuildState) -> str:
 
 def _describe_limits(verified: Sequence[Lane]) -> Iterator[str]:
     """Say what "verified" leaves out for these wheels."""
-    results = (lane.results["verify"] for lane in verified if "verify" in lane.results)
-    reasons = (why for result in results for why in result.report.details.get("not_checked", ()))
+    reasons = (why for lane in verified for why in lane.unchecked)
     if reasons_text := "; ".join(dict.fromkeys(reasons)):
         yield f"Not checked: {reasons_text}."
     if any(lane.binaries and not lane.options.test for lane in verified):
@@ -214,7 +214,7 @@ def _describe_limits(verified: Sequence[Lane]) -> Iterator[str]:
 def _choose_log(result: StepResult) -> str:
     """Return the log that the evidence's line numbers refer to. It may be an earlier step's."""
     quoted = (e.source for f in result.report.findings[:1] for e in f.evidence if e.line)
-    return next(quoted, None) or str(result.report.details.get("log", result.log))
+    return next(quoted, None) or read_run_details(result.report.details).log or str(result.log)
 
 
 def _step_to_json(name: str, result: StepResult) -> dict[str, Any]:

@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from buildmedic.checks.runs.run_result import ChangeRecord
 from buildmedic.host.files import hash_file, remove
 from buildmedic.host.interpreters import Interpreter
 from buildmedic.host.project import Project
@@ -56,6 +57,10 @@ class Lane:
     """False also when a fix turned isolation off."""
     suspect: bool = False
     """The build passed, but its log says that it skipped something."""
+    changes: Sequence[ChangeRecord] = ()
+    """What --fix changed to make the wheel."""
+    unchecked: Sequence[str] = ()
+    """What the check of the wheel could not examine."""
     binaries: Sequence[AuditedBinary] = ()
     gpu_targets: Sequence[str] = ()
     published: Path | None = None
@@ -149,5 +154,8 @@ class BuildStep(NamedTuple):
     """Everything that its result depends on, apart from the machine."""
     perform: Callable[[Lane, Executor], Report]
     """Raises `StepFailed`."""
-    restore: Callable[[Lane, Mapping[str, Any]], bool] = lambda lane, saved: True
-    """Loads its saved `details` into the lane. Returns False if the files they name are gone."""
+    restore: Callable[[Lane, Any], bool] = lambda lane, saved: True
+    """Loads its saved `details`, a `TypedDict` of its own, into the lane.
+
+    Returns False if the files that they name are gone.
+    """

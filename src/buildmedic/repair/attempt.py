@@ -387,7 +387,7 @@ class Runner:
                 env = apply_assignments(env, [edit])
         if not tool:  # A script may run uv, which would wrap a compiler's message at any space.
             env = {"UV_NO_WRAP": "1", **env}
-        if sys.platform != "linux" or tool in ("pip", "bazel"):
+        if sys.platform != "linux" or tool == "bazel" or not front_end.hides_pip:
             return argv, env
         # PIP_VERBOSE would also change what `pip list` prints in a script. A configuration file
         # can name the commands, and one more in this search path hides none of the user's.

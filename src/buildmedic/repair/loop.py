@@ -126,10 +126,10 @@ class _Loop:
         for skipped in reversed(result.skipped):
             if skipped.lacking and (skipped.fix.steps in offered or skipped.fix.kind == "port"):
                 result.stop_reason = f"a fix needs {' and '.join(skipped.lacking)}"
-        commands = [fix.command or "" for f in list_faults(attempt)[:1] for fix in f.fixes[:1]]
-        if not self.settings.allow_patch and any("--allow-patch" in each for each in commands):
+        targets = [fix.patches for each in list_faults(attempt)[:1] for fix in each.fixes[:1]]
+        if "copy" in targets and not self.settings.allow_patch:
             result.stop_reason = "a fix needs --allow-patch"
-        elif any("--apply" in each for each in commands):
+        elif "in-place" in targets:
             result.stop_reason = "this command cannot build a copy, so it needs port --apply"
 
     def _list_candidates(

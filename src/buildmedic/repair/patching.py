@@ -96,7 +96,7 @@ def offer_patch(runner: Runner, attempt: Attempt) -> Attempt:
         with contextlib.closing(open_machine(origin, build)) as machine:
             scan = scan_sources(origin.directory, machine, regenerate=is_generated)
             if causes := [each for each in scan.blockers if _explains(each, first)]:
-                first = _add_patch(first, causes, scan, _write_offer(runner, build, origin, scan))
+                first = _add_patch(first, causes, scan, _make_offer(runner, build, origin, scan))
                 break
     else:
         first = _offer_for_dependency(runner, build, first, attempt)
@@ -128,7 +128,7 @@ def _explains(blocker: Blocker, finding: Finding) -> bool:
     return False
 
 
-def _add_patch(finding: Finding, causes: list[Blocker], scan: SourceScan, command: str) -> Finding:
+def _add_patch(finding: Finding, causes: list[Blocker], scan: SourceScan, offer: Fix) -> Finding:
     places = format_list(describe_places(causes), 3)
     finding = add_machine_evidence(finding, f"in the sources, {places}: {causes[0].why}")
     if not all(each.edits for each in causes):
@@ -141,18 +141,19 @@ def _add_patch(finding: Finding, causes: list[Blocker], scan: SourceScan, comman
     summary = describe_patch(scan.editable)
     if left := sum(each.impact == "build" and not each.edits for each in scan.blockers):
         summary += f"; a person must port {format_count(left, 'more place')}"
-    fixes = (Fix(summary, command, kind="port"), *others)
+    fixes = (replace(offer, summary=summary), *others)
     return replace(finding, fixes=fixes[: max(MOST_FIXES, len(finding.fixes) + 1)])
 
 
-def _write_offer(runner: Runner, build: LocalBuild, origin: Origin, scan: SourceScan) -> str:
+def _make_offer(runner: Runner, build: LocalBuild, origin: Origin, scan: SourceScan) -> Fix:
     marked = any(each.marked for each in scan.editable)
     try:
         if not runner.owns(origin):
             redirect(build.plan, origin, runner.directory, build.directory)
     except NotApplicable:
-        return f"{write_port_command(scan, '--apply')} && {shlex.join(runner.command)}"
-    return _write_run_command(runner, marked)
+        command = f"{write_port_command(scan, '--apply')} && {shlex.join(runner.command)}"
+        return Fix("", command, kind="port", patches="in-place")
+    return Fix("", _write_run_command(runner, marked), kind="port", patches="copy")
 
 
 def _write_run_command(runner: Runner, marked: bool) -> str:
@@ -176,6 +177,6 @@ def _offer_for_dependency(
     if not (front_end.direct and front_end.install_verb):
         return finding
     summary = "Build it from a patched copy, if the rest of its code is mechanical to port too"
-    fix = Fix(summary, _write_run_command(runner, marked=False), kind="port")
+    fix = Fix(summary, _write_run_command(runner, marked=False), kind="port", patches="copy")
     others = tuple(each for each in finding.fixes if each.kind != "port")
     return replace(finding, fixes=(*others, fix))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from buildmedic.checks.sources.patch import apply_edits, describe_places, write_patch
 from buildmedic.checks.sources.scan import SourceScan
-from buildmedic.diagnose.port import report_scan, scan_project
+from buildmedic.diagnose.port import report_scan, scan_project, serialize_blockers
 from buildmedic.formats.files import write_atomically
 from buildmedic.formats.quantities import format_count
 from buildmedic.host.project import find_project_directory
@@ -54,7 +54,7 @@ def port(
         blocks=(_tabulate_edits(scan),),
         details={
             **left.details,
-            "applied": report_scan(scan).details["blockers"],
+            "applied": serialize_blockers(scan),
             "saved_patch": str(saved),
         },
     )

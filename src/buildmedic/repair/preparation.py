@@ -19,6 +19,7 @@ from buildmedic.findings.plan.planner import describe_fix, plan_changes
 from buildmedic.host.files import read_text_file
 from buildmedic.host.project import read_project
 from buildmedic.model import Finding, Fix
+from buildmedic.model.parts import Parts
 from buildmedic.repair.attempt import Runner
 from buildmedic.repair.candidates import Candidate
 from buildmedic.repair.patching import describe_patch, list_patches, open_machine
@@ -35,6 +36,10 @@ _STAGES = (
 _CHOOSES_ARCHITECTURES = re.compile(
     rf"""-gencode|--generate-code|-arch[= ]|{TORCH_LIST}["']\]\s*=[^=]|default\(\s*.{TORCH_LIST}"""
 )
+
+
+class _Parts(Parts):
+    module: str
 
 
 class Preparation:
@@ -108,7 +113,7 @@ class Preparation:
         has_own_list = bool(_CHOOSES_ARCHITECTURES.search(script))
         match finding.problem:
             case "build-dependency-missing":
-                return finding.values.get("module") == "torch" and bool(machine.torch)
+                return _Parts(finding.values).module == "torch" and bool(machine.torch)
             case "submodule-missing":
                 return finding.severity == "error"
             case "torch-arch-list-empty":

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from buildmedic.checks.runs.run_result import RunResult
+from buildmedic.checks.runs.run_result import ChangeRecord, RunResult
 from buildmedic.findings.plan.context import BuildContext
 from buildmedic.findings.plan.operations import PatchSources
 from buildmedic.findings.plan.planner import plan_fix
@@ -151,7 +151,7 @@ def _describe_attempt(attempt: Attempt) -> dict[str, Any]:
     }
 
 
-def _describe_change(candidate: Candidate) -> dict[str, Any]:
+def _describe_change(candidate: Candidate) -> ChangeRecord:
     return {
         "change": candidate.text,
         "problem": candidate.finding.problem,

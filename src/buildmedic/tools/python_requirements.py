@@ -44,3 +44,10 @@ def is_satisfiable(specifier: SpecifierSet) -> bool:
 def is_pinned(requirement: Requirement) -> bool:
     """Return whether it names one release or one series of releases."""
     return any(clause.operator in ("==", "===", "~=") for clause in requirement.specifier)
+
+
+def parse_release(text: str) -> Version | None:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        return None

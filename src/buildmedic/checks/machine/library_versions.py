@@ -11,6 +11,13 @@ from buildmedic.findings.fix_templates import make_fix
 from buildmedic.host import file_search
 from buildmedic.host.machine import Machine
 from buildmedic.model import BuildmedicError, Finding, Step
+from buildmedic.model.parts import Parts
+
+
+class _Parts(Parts):
+    path: str
+    version: str
+    family: str
 
 
 def _read_defined_versions(library: Path) -> tuple[str, ...]:
@@ -21,8 +28,9 @@ def _read_defined_versions(library: Path) -> tuple[str, ...]:
 
 
 def check_symbol_version(finding: Finding, machine: Machine) -> MachineOutcome | None:
-    loaded, wanted = Path(finding.values.get("path", "")), finding.values.get("version", "")
-    family = finding.values.get("family", "")
+    parts = _Parts(finding.values)
+    loaded, wanted = Path(parts.path), parts.version
+    family = parts.family
     wanted = wanted if wanted.startswith(family) else f"{family}_{wanted}"
     # The C library belongs with its loader, and cannot be swapped for one process.
     if not loaded.name or not wanted or wanted.startswith("GLIBC_"):

@@ -11,9 +11,14 @@ from buildmedic.host import resources
 from buildmedic.host.machine import Machine
 from buildmedic.host.resources import GIB, Disk, Memory
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.parts import Parts
 from buildmedic.tools.jobs import MEMORY_PER_JOB, describe_jobs, find_requested_jobs, reduce_jobs
 
 _ENOUGH_SPACE = 2 * GIB
+
+
+class _Parts(Parts):
+    path: str
 
 
 def describe_memory(memory: Memory) -> str:
@@ -106,7 +111,7 @@ def check_disk_full(finding: Finding, machine: Machine) -> MachineOutcome | None
 
 def read_written_disk(finding: Finding) -> Disk | None:
     """Return the disk of the file that the log says could not be written, if it names one."""
-    path = finding.values.get("path", "")
+    path = _Parts(finding.values).path
     return resources.read_disk(Path(path)) if os.path.isabs(path) else None
 
 

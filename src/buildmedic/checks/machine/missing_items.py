@@ -7,6 +7,7 @@ from buildmedic.checks.machine import missing_files, missing_packages, python_se
 from buildmedic.checks.machine.outcome import FailureContext, MachineOutcome, quote_log
 from buildmedic.host.machine import Machine
 from buildmedic.model import Finding
+from buildmedic.model.parts import Parts
 
 _CHECKS: dict[str, Callable[[str, FailureContext, Machine], MachineOutcome | None]] = {
     "header": missing_files.locate_header,
@@ -41,6 +42,12 @@ _POSSIBLE_KINDS = {
 }
 
 
+class _Parts(Parts):
+    library: str
+    name: str
+    file: str
+
+
 def find_missing_item(finding: Finding) -> tuple[str, str]:
     """Return the item's kind and name, or two empty strings if no single item is missing."""
     if cmake_file := _CMAKE_FILE.search(quote_log(finding)):
@@ -71,13 +78,13 @@ def check_likely_items(finding: Finding, machine: Machine) -> MachineOutcome | N
 
 
 def _guess_items(finding: Finding) -> Iterator[tuple[str, str]]:
-    values = finding.values
+    parts = _Parts(finding.values)
     if finding.problem == "indirect-library-missing":  # ld reads LD_LIBRARY_PATH for these.
-        yield "runtime-library", values.get("library", "")
-    for name in filter(None, (values.get("name"), values.get("file"))):
+        yield "runtime-library", parts.library
+    for name in (parts.name, parts.file):
         if finding.problem in _MAY_NAME_A_HEADER and name.endswith((".h", ".hpp")):
             yield "header", name
-    if name := values.get("name", ""):
+    if name := parts.name:
         if finding.problem == "configure-library-missing":  # Its library comes along with it.
             yield "header", f"{name.lower().removeprefix('lib')}.h"
         for kind in _POSSIBLE_KINDS.get(finding.problem, ()):

@@ -9,9 +9,14 @@ from buildmedic.findings.factory import make_finding
 from buildmedic.findings.fix_templates import MOST_FIXES, make_fix
 from buildmedic.model import Confidence, Evidence, Finding, Fix, Severity, Situation, Step
 from buildmedic.model.findings import EVIDENCE_CHARS
+from buildmedic.model.parts import Parts
 from buildmedic.model.scrubbing import shorten
 
 SOURCE = "this machine"
+
+
+class _Parts(Parts):
+    needed: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +55,7 @@ class FailureContext(NamedTuple):
             "\n".join(line.text for evidence in finding.evidence for line in evidence.context),
             finding.command,
             finding.location.path if finding.location else finding.activity,
-            finding.values.get("needed", "").strip("'\"[] "),
+            _Parts(finding.values).needed.strip("'\"[] "),
         )
 
 

@@ -22,11 +22,17 @@ from buildmedic.host.compilers import CompilerLanguage
 from buildmedic.host.distributions import find_module
 from buildmedic.host.machine import Machine
 from buildmedic.model import Finding, Fix, Step
+from buildmedic.model.parts import Parts
 from buildmedic.tools.shell import split_words
 
 _NO_ISOLATION = Step("add-argument", "pip", "--no-build-isolation")
 # From this release on, setuptools builds wheels without the `wheel` package.
 _SETUPTOOLS_WITH_WHEEL = Version("70.1")
+
+
+class _Parts(Parts):
+    program: str
+    part: bool
 
 
 def check_module(name: str, finding: Finding, machine: Machine) -> MachineOutcome | None:
@@ -139,10 +145,9 @@ def suggest_python_headers(machine: Machine) -> Fix:
 
 def check_missing_compiler(finding: Finding, machine: Machine) -> MachineOutcome | None:
     """Check the compiler that this environment selects. One that the log names is never run."""
+    parts = _Parts(finding.values)
     said = quote_log(finding)
-    named = missing_files.locate_program(
-        finding.values.get("program", ""), FailureContext(), machine
-    )
+    named = missing_files.locate_program(parts.program, FailureContext(), machine)
     other_language = re.search(r"(?i)fortran|cuda|nvcc|visual c", said)
     if other_language or (named and named.verdict == "narrowed"):
         return named
@@ -164,7 +169,7 @@ def check_missing_compiler(finding: Finding, machine: Machine) -> MachineOutcome
         return MachineOutcome(
             "confirmed", f"{seen}, and there is no other {language.upper()} compiler"
         )
-    if named and "part" not in finding.values:
+    if named and not parts.part:
         fix = (
             suggest_other_compiler(languages[0], machine) if named.verdict == "confirmed" else None
         )

@@ -16,6 +16,7 @@ from buildmedic.host.machine import Machine
 from buildmedic.model import Finding, Fix, Report, Situation, StrPath
 from buildmedic.model.debug import debug
 from buildmedic.model.fixes import runs_command
+from buildmedic.model.parts import Parts
 
 _LINUX_ONLY = (
     "Skipped: findings are confirmed against the machine only on Linux. `buildmedic doctor` checks"
@@ -24,6 +25,11 @@ _LINUX_ONLY = (
 
 _MOST_CHECKED = 8
 _IMPORT_ERROR = re.compile(r"\b(?:ImportError|ModuleNotFoundError)\b")
+
+
+class _Parts(Parts):
+    module: str
+    name: str
 
 
 def refine(
@@ -120,13 +126,14 @@ def _add_imports_fix(finding: Finding, machine: Machine) -> Finding:
 
 def _find_failed_import(finding: Finding) -> str | None:
     """Return MODULE or MODULE:NAME if the finding is a failed import."""
+    parts = _Parts(finding.values)
     said = quote_log(finding)
     if not _IMPORT_ERROR.search(said) or finding.problem == "build-dependency-missing":
         return None
-    module = finding.values.get("module", "")
+    module = parts.module
     if not module and (path := re.search(r"-packages/([\w/]+)\.(?:[\w-]+\.)?so\b", said)):
         module = path[1].replace("/", ".")
     if not all(part.isidentifier() for part in module.split(".")):
         return "MODULE"
-    name = finding.values.get("name", "")
+    name = parts.name
     return f"{module}:{name}" if name.isidentifier() and name != module else module

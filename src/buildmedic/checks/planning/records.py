@@ -77,6 +77,11 @@ class Tool:
     """What selects this machine's own."""
     cuda: str = ""
     """The release, if it is a CUDA toolkit."""
+    is_compiler: bool = False
+
+    def replaces(self, other: "Tool") -> bool:
+        """An environment has one compiler and one toolkit."""
+        return bool(self.cuda and other.cuda) or (self.is_compiler and other.is_compiler)
 
 
 @dataclass(slots=True)

@@ -83,7 +83,7 @@ def find_conda_tool(kind: str, name: str, reason: str) -> Tool | None:
 def make_conda_compiler(major: int, reason: str) -> Tool:
     machine = _CONDA_PLATFORMS.get(platform.machine(), platform.machine())
     packages = tuple(f"{name}_linux-{machine}={major}" for name in ("gcc", "gxx"))
-    return Tool(f"gcc {major}", reason, packages)
+    return Tool(f"gcc {major}", reason, packages, is_compiler=True)
 
 
 def _choose_toolkit(cuda: str, reason: str, env: Mapping[str, str]) -> tuple[Tool | None, str]:
@@ -107,11 +107,12 @@ def _choose_compiler(newest: int, reason: str, env: Mapping[str, str]) -> Tool:
     majors = range(min(_OLDEST_GCC, newest), newest + 1)
     if c.version and cxx.version and (cxx.from_variable or cxx.version[0] in majors):
         variables = {"CC": " ".join(c.argv), "CXX": " ".join(cxx.argv)}
-        return Tool(cxx.title, reason, variables=variables)
+        return Tool(cxx.title, reason, variables=variables, is_compiler=True)
     for other in list_compilers("c++", env, cwd):
         fits = other.family == "gcc" and other.version[0] in majors
         if fits and other.path and (twin := find_c_compiler(other.path)):
-            return Tool(other.title, reason, variables={"CC": str(twin), "CXX": str(other.path)})
+            variables = {"CC": str(twin), "CXX": str(other.path)}
+            return Tool(other.title, reason, variables=variables, is_compiler=True)
     return make_conda_compiler(min(newest, _USUAL_GCC), reason)
 
 

@@ -9,6 +9,7 @@ from buildmedic.findings.factory import make_finding
 from buildmedic.host.files import read_text_file
 from buildmedic.model import Evidence, Finding, Fix
 from buildmedic.model.findings import EVIDENCE_CHARS
+from buildmedic.model.parts import Parts
 from buildmedic.model.scrubbing import shorten
 
 _ABOUT_DEPENDENCIES = ("module-missing", "installed-for-other-python")
@@ -26,6 +27,10 @@ _SDIST_SETTINGS = {
     "poetry": "Add {} to include in [tool.poetry]",
     "pdm": "Add {} to source-includes in [tool.pdm.build]",
 }
+
+
+class _Parts(Parts):
+    module: str
 
 
 def report_library_in_build_tree(library: str, user: str, place: str, route: str | None) -> Finding:
@@ -50,7 +55,7 @@ def adapt_for_author(finding: Finding, distribution: str, environment: Path) -> 
             Fix(f.summary) if str(environment) in (f.command or "") else f for f in finding.fixes
         )
         return replace(finding, evidence=evidence, fixes=tuple(kept))
-    module = finding.values.get("module") or finding.subject or "it"
+    module = _Parts(finding.values).module or finding.subject or "it"
     fixes = (
         Fix(f"If another package provides {module}, add it to the dependencies of {distribution}"),
         Fix(f"If {module} is your own, have the build put it in the wheel"),

@@ -20,6 +20,7 @@ from buildmedic.model import Evidence, Finding, Fix, Report, Situation, Step
 from buildmedic.model.debug import debug
 from buildmedic.model.findings import EVIDENCE_CHARS
 from buildmedic.model.gaps import GapKind, drop_gaps
+from buildmedic.model.parts import Parts
 from buildmedic.model.scrubbing import shorten
 from buildmedic.process.streaming import NOT_EXECUTABLE, StreamResult
 from buildmedic.tools.jobs import describe_jobs, reduce_jobs
@@ -41,6 +42,10 @@ _KILLED = re.compile(r"(?i)\bkill|signal:? 9\b|\b137\b|\bError -?9\b")
 _STOPPED = re.compile("Terminated|Interrupt")
 _JVM_TAIL_BYTES = 64 << 10
 _JVM_CAUSE = re.compile(r"(?m)^.*(?:\w(?:Error|Exception)\b|insufficient memory|SIG[A-Z]+).*")
+
+
+class _Parts(Parts):
+    lock: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -268,7 +273,7 @@ def _check_stale_files(report: Report, watched: WatchedRun) -> Report:
     if not report.findings:
         return report
     root = report.findings[0]
-    if "lock" not in root.values and root.problem in _MAY_BE_A_LOCK:
+    if not _Parts(root.values).lock and root.problem in _MAY_BE_A_LOCK:
         said = [evidence.text for evidence in root.evidence]
         said += [
             line for line in watched.usage.output_tail.splitlines() if _MENTIONS_LOCK.search(line)

@@ -1,9 +1,21 @@
 """The typed result of a watched command."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypedDict
 
 from buildmedic.model import Report
+
+
+class ChangeRecord(TypedDict):
+    """An entry of `details["changes"]`."""
+
+    change: str
+    problem: str
+    reason: str
+    fix: str
+    outcome: str
+    kept: bool
+    note: str
 
 
 class RunResult(NamedTuple):
@@ -13,5 +25,4 @@ class RunResult(NamedTuple):
     peak_memory: int
     log: Path
     isolated: bool | None
-    kept_changes: list[dict[str, Any]]
-    """As `details["changes"]` holds them."""
+    kept_changes: list[ChangeRecord]

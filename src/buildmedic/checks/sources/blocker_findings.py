@@ -95,6 +95,7 @@ def _suggest_edit(scan: SourceScan, group: Sequence[Blocker], diffs: bool) -> Fi
         None if diffs else write_port_command(scan, "--apply"),
         mode="consent" if marked else "manual",
         kind="port",
+        patches="" if diffs else "in-place",
         diff=decode(diff).replace("\r", "") if len(diff) < _LONGEST_SHOWN_DIFF else "",
     )
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from buildmedic.findings.plan.build_plan import Plan, split_assignments
 from buildmedic.model import Finding, Situation
-from buildmedic.tools.front_ends import FRONT_ENDS
+from buildmedic.tools.front_ends import FRONT_ENDS, choose_front_end
 from buildmedic.tools.front_ends.base import FrontEnd
 from buildmedic.tools.shell import split_chain
 
@@ -49,13 +49,9 @@ class BuildContext:
 
     def get_front_end(self, plan: Plan) -> FrontEnd:
         """Return the build's front end, or else the one for the installer that is in use."""
-        name = plan.line.tool if plan.line.tool in FRONT_ENDS else self._guess_front_end()
-        return FRONT_ENDS[name](plan.line, plan.variables, self.situation, self.read)
-
-    def _guess_front_end(self) -> str:
-        if self.situation.front_end in FRONT_ENDS:
-            return self.situation.front_end
-        return "uv-pip" if self.uses("uv") else "pip"
+        name = plan.line.tool if plan.line.tool in FRONT_ENDS else self.situation.front_end
+        front_end = choose_front_end(name, self.uses)
+        return front_end(plan.line, plan.variables, self.situation, self.read)
 
     def is_isolated(self, plan: Plan) -> bool | None:
         """The one answer to whether the build runs in an environment of its own."""

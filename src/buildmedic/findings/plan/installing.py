@@ -73,7 +73,7 @@ def install_system_package(change: Change, kind: str, name: str) -> None:
 
 def plan_python_steps(change: Change, steps: Sequence[Step]) -> None:
     """Plan the steps for Python packages together, since a front end may serve them in one edit."""
-    options = [step.value for step in steps if (step.action, step.name) == ("add-argument", "pip")]
+    options = [step.value for step in steps if step.is_installer_option]
     wanted = [_get_requirement(step, change) for step in steps if _installs_python(step)]
     constraints = [step.value for step in steps if step.action == "constrain-build"]
     if not (options or wanted or constraints):

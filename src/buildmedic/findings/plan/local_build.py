@@ -23,6 +23,7 @@ from buildmedic.host.watcher import ResourceUsage
 from buildmedic.model import Situation
 from buildmedic.process import capture
 from buildmedic.process.programs import which
+from buildmedic.tools.front_ends import FRONT_ENDS
 from buildmedic.tools.front_ends.base import NO_ISOLATION, NotApplicable
 
 _LONGEST_SCRIPT = 256 << 10
@@ -53,7 +54,7 @@ class LocalBuild(BuildContext):
         self.state, self.tree, self.interpreter = state, tree, interpreter
         self.log, self.usage, self.tools = log, usage, tools
         self.script, self.makefile = self._read_script(), self._read_makefile()
-        if self.line.tool == "pip" and not self.line.option("--python"):
+        if self.get_front_end(plan).is_target_pip:
             self.situation = situation._replace(pip_version=self._installed.get("pip", ""))
         if interpreter:
             self.situation = self.situation._replace(python=interpreter.short_version)
@@ -83,7 +84,8 @@ class LocalBuild(BuildContext):
         return "" if "CMAKE generated file" in text[:200] else text
 
     def uses(self, tool: str) -> bool:
-        if tool == "uv" and re.search(r"\buv (?:pip|sync|build)\b|--installer[= ]uv", self.script):
+        patterns = (e.script_command for e in FRONT_ENDS.values() if e.own_installer == tool)
+        if any(pattern and re.search(pattern, self.script) for pattern in patterns):
             return True
         if tool == "setuptools" and "setup.py" in self.script:
             return True
@@ -167,8 +169,7 @@ class LocalBuild(BuildContext):
         if not python.is_virtual:
             where = python.executable
             change.blocked = f"{where} is not in a virtual environment, so nothing is put there"
-        uv = front_end.program if front_end.direct and front_end.own_installer == "uv" else ()
-        has_pip = "pip" in self._installed
+        uv, has_pip = front_end.outside_installer, "pip" in self._installed
         find = partial(find_pip_command, python.executable, has_pip, change.plan.env, uv=uv)
         install, uninstall = find("install") or (), find("uninstall", "-y") or ()
         if not install:

@@ -105,7 +105,7 @@ def _apply_step(change: Change, step: Step, route: int) -> None:
                 change.plan = change.plan.assign(Assignment(name, value, "prepend"))
         case "append-flag":
             append_flag(change, name, value, wrap=route == 1)
-        case "add-argument" if name != "pip":
+        case "add-argument" if not step.is_installer_option:
             _add_argument(change, name, value, route)
         case "limit-jobs":
             limit_jobs(change, value, route)

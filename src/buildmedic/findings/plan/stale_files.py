@@ -12,9 +12,14 @@ from buildmedic.host import cmake_cache
 from buildmedic.host.build_files import find_header_lists, walk
 from buildmedic.host.locks import find_lock_holder, find_named_locks
 from buildmedic.model import Finding
+from buildmedic.model.parts import Parts
 from buildmedic.tools.front_ends.base import NotApplicable
 
 _LOCK_PROBLEMS = ("stale-lock", "lock-held", "torch-jit-lock-stale")
+
+
+class _Parts(Parts):
+    lock: str
 
 
 def plan_stale_files(change: Change, cwd: Path, directories: Sequence[Path]) -> None:
@@ -57,7 +62,7 @@ def require_dead_holder(lock: Path) -> None:
 def _plan_lock(
     finding: Finding, message: str, directories: Sequence[Path], env: Mapping[str, str]
 ) -> SetAside:
-    text = f"'{finding.values.get('lock', '')}' {message}"
+    text = f"'{_Parts(finding.values).lock}' {message}"
     lock = next(find_named_locks(text, directories, env), None)
     if lock is None:
         raise NotApplicable("no lock file of this build was found where the message says")

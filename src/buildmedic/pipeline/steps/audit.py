@@ -5,13 +5,14 @@ import importlib.util
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from buildmedic.host.distributions import find_torch
 from buildmedic.host.files import hash_file
 from buildmedic.model import Finding, Report
+from buildmedic.model.parts import Parts
 from buildmedic.pipeline.executor import Executor, make_failure
 from buildmedic.pipeline.installer import find_own_program
 from buildmedic.pipeline.lane import AuditedBinary, BuildStep, Lane
@@ -20,6 +21,19 @@ from buildmedic.tools.shared_libraries import is_never_bundled
 
 if TYPE_CHECKING:
     from buildmedic.checks.artifacts.examination import ArtifactResult, NeededLibrary
+
+
+class _Saved(TypedDict):
+    wheel: str
+    folder: str
+    sha256: str
+    not_bundled: list[str]
+    binaries: list[dict[str, Any]]
+    gpu_targets: list[str]
+
+
+class _Parts(Parts):
+    library: str
 
 
 def _find_patchelf(lane: Lane) -> str | None:
@@ -75,7 +89,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
         native = check_native_flags(wheel.name, log, lane.project.folder, lane.env)
         notes += lane.select_findings(native.findings, "warning")
         gaps += native.gaps
-    details = {
+    details: _Saved = {
         "wheel": wheel.name,
         "folder": wheel.parent.name,
         "sha256": hash_file(wheel),
@@ -144,14 +158,14 @@ def _drop_uncertain(findings: Iterable[Finding], external: list[str]) -> Iterato
     """Drop findings about undefined symbols and external libraries. The import decides those."""
     for finding in findings:
         unsure = finding.problem == "undefined-symbol" and finding.severity == "error"
-        if not unsure and finding.values.get("library") not in external:
+        if not unsure and _Parts(finding.values).library not in external:
             yield finding
 
 
 def _fail_on_errors(findings: Iterable[Finding], external: list[str], lane: Lane) -> None:
     errors: dict[str, Finding] = {}
     for finding in _drop_uncertain(lane.select_findings(findings, "error"), external):
-        errors.setdefault(finding.values.get("library") or finding.identity, finding)
+        errors.setdefault(_Parts(finding.values).library or finding.identity, finding)
     if errors:
         raise make_failure(*errors.values())
 
@@ -172,7 +186,7 @@ def _repair_wheel(
     return next(out.glob("*.whl"), None) if done.ok else None
 
 
-def _restore(lane: Lane, saved: Mapping[str, Any]) -> bool:
+def _restore(lane: Lane, saved: _Saved) -> bool:
     lane.binaries = [AuditedBinary(**binary) for binary in saved["binaries"]]
     lane.gpu_targets = saved["gpu_targets"]
     return lane.use_wheel(saved["folder"], saved["wheel"], saved["sha256"])

@@ -6,11 +6,11 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
+from buildmedic.checks.runs.run_result import ChangeRecord
 from buildmedic.host.files import hash_file
 from buildmedic.model import Finding, Report
 from buildmedic.pipeline.cibuildwheel import CibuildwheelSettings
@@ -25,6 +25,17 @@ from buildmedic.pipeline.workspace import make_empty
 
 # Where to look for a command's wheel, until one is found. `**` follows no links.
 _USUAL_PLACES = ("dist/*.whl", "bazel-bin/**/*.whl", "**/*.whl")
+
+
+class _Saved(TypedDict):
+    wheel: str
+    sha256: str
+    isolated: bool
+    jobs: int
+    peak_memory: int
+    logs: dict[str, str]
+    changes: list[ChangeRecord]
+    suspect: bool
 
 
 def _inputs(lane: Lane) -> object:
@@ -72,7 +83,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
     wheel = _find_wheel(lane, project, out, earlier, started)
     if wheel.parent != out:
         wheel = Path(shutil.copyfile(wheel, out / wheel.name))
-    details = {
+    details: _Saved = {
         "wheel": wheel.name,
         "sha256": hash_file(wheel),
         "isolated": not options.no_isolation and result.isolated is not False,
@@ -179,8 +190,9 @@ def _map_to_source(report: Report, lane: Lane) -> Report:
     return replace(report, findings=tuple(map(moved, report.findings)))
 
 
-def _restore(lane: Lane, saved: Mapping[str, Any]) -> bool:
+def _restore(lane: Lane, saved: _Saved) -> bool:
     lane.isolated, lane.suspect = saved["isolated"], saved["suspect"]
+    lane.changes = saved["changes"]
     if not lane.use_wheel("built", saved["wheel"], saved["sha256"]):
         return False
     logs = {log.name: log for log in lane.snapshot.loose_logs}

@@ -2,9 +2,8 @@
 
 import email.parser
 import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from buildmedic.formats.toml import read_toml
 from buildmedic.host.files import read_text_file
@@ -17,6 +16,10 @@ from buildmedic.pipeline.lane import BuildStep, Lane
 from buildmedic.pipeline.outside_inputs import read_stamp
 
 _NAME = "build-env"
+
+
+class _Saved(TypedDict):
+    built: list[str]
 
 
 def build_environment(lane: Lane) -> Environment:
@@ -92,10 +95,10 @@ def _perform(lane: Lane, executor: Executor) -> Report:
         )
         wanted = [text for text in wanted if requirement_name(text) not in lent]
     built += installer.ensure_wheels(environment, wanted, executor)
-    return Report("build", "passed", details={"built": built})
+    return Report("build", "passed", details=_Saved(built=built))
 
 
-def _restore(lane: Lane, saved: Mapping[str, Any]) -> bool:
+def _restore(lane: Lane, saved: _Saved) -> bool:
     kept = all((lane.installer.wheelhouse / name).exists() for name in saved["built"])
     return kept and build_environment(lane).python.exists()
 

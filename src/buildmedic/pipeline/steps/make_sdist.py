@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from buildmedic.formats.quantities import format_list
 from buildmedic.formats.toml import read_toml
@@ -20,6 +20,11 @@ from buildmedic.pipeline.workspace import make_empty
 # What PEP 517 front ends assume for a project that names no backend.
 _LEGACY_BACKEND, _LEGACY_REQUIRES = "setuptools.build_meta:__legacy__", ["setuptools>=40.8.0"]
 _NOT_PACKAGE_DATA = re.compile(r"(?:^|/)(?:\.|tests?/)")
+
+
+class _Saved(TypedDict):
+    sdist: str
+    sha256: str
 
 
 def _inputs(lane: Lane) -> object:
@@ -38,7 +43,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
         name for name in _list_omitted(lane, unpacked) if _is_in_package(name, unpacked)
     ]:
         gaps.append(f"The sdist leaves out these files of its packages: {format_list(omitted)}.")
-    details = {"sdist": sdist.name, "sha256": hash_file(sdist)}
+    details: _Saved = {"sdist": sdist.name, "sha256": hash_file(sdist)}
     return Report("build", "passed", gaps=tuple(gaps), details=details)
 
 
@@ -126,7 +131,7 @@ def blame_omitted_file(report: Report, lane: Lane) -> Report:
     return replace(report, findings=(cause,), folded=(*report.findings, *report.folded))
 
 
-def _restore(lane: Lane, saved: Mapping[str, Any]) -> bool:
+def _restore(lane: Lane, saved: _Saved) -> bool:
     sdist = lane.directory / "sdist" / saved["sdist"]
     if not sdist.is_file() or hash_file(sdist) != saved["sha256"]:
         return False

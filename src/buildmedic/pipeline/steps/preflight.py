@@ -1,15 +1,18 @@
 """Run `doctor`, and stop early if the build is certain to fail."""
 
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TypedDict
 
 from buildmedic.model import Finding, Report
 from buildmedic.pipeline.executor import Executor, make_failure
 from buildmedic.pipeline.lane import BuildStep, Lane
 
 # --build-command or a hook may bring its own compilers and tools, but it cannot fix these.
-_STOP_ANY_COMMAND = ("little-disk-left", "python-headers-missing")
+_STOP_ANY_COMMAND = ("little-disk-left", "python-headers-missing", "python-version-unsupported")
+
+
+class _Saved(TypedDict):
+    jobs: int | None
 
 
 def _has_own_command(lane: Lane) -> bool:
@@ -50,7 +53,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
         tuple(lane.select_findings(doubts, "warning")),
         folded=tuple(findings),
         decisions=tuple(f"{each.path} is left out: {each.reason}." for each in left_out),
-        details={"jobs": jobs},
+        details=_Saved(jobs=jobs),
     )
 
 
@@ -59,11 +62,10 @@ def _is_fatal(finding: Finding, lane: Lane) -> bool:
         return False
     if finding.location:  # Old code may still build with a flag or an older build requirement.
         return False
-    wrong_python = finding.values.get("source") == "requires-python"
-    return not _has_own_command(lane) or wrong_python or finding.problem in _STOP_ANY_COMMAND
+    return not _has_own_command(lane) or finding.problem in _STOP_ANY_COMMAND
 
 
-def _restore(lane: Lane, saved: Mapping[str, Any]) -> bool:
+def _restore(lane: Lane, saved: _Saved) -> bool:
     lane.safe_jobs = saved["jobs"]
     return True
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypedDict
 
 from buildmedic.host.files import remove
 from buildmedic.model import Finding, Report, Situation
@@ -25,6 +25,12 @@ if TYPE_CHECKING:
 _DRIVER = "libcuda.so.1"
 # The wheel may well be meant for another machine's GPU.
 _ABOUT_THIS_GPU = ("gpu-code-missing", "cuda-driver-stub")
+
+
+class _Saved(TypedDict):
+    imported: list[str]
+    borrowed: dict[str, str]
+    not_checked: list[str]
 
 
 def _inputs(lane: Lane) -> object:
@@ -89,7 +95,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
         "passed",
         (*lane.select_findings(completeness.findings, "warning"), *shown),
         gaps=tuple(gaps),
-        details={"imported": targets, "borrowed": borrowed, "not_checked": unchecked},
+        details=_Saved(imported=targets, borrowed=borrowed, not_checked=unchecked),
     )
 
 
@@ -271,4 +277,9 @@ def _describe_untested_gpu_code(lane: Lane) -> list[str]:
     return [f"GPU code ({', '.join(lane.gpu_targets)}) was checked but not run: {reason}."]
 
 
-STEP = BuildStep("verify", _inputs, _perform)
+def _restore(lane: Lane, saved: _Saved) -> bool:
+    lane.unchecked = saved.get("not_checked", ())
+    return True
+
+
+STEP = BuildStep("verify", _inputs, _perform, _restore)

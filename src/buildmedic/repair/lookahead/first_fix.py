@@ -96,7 +96,7 @@ def _parse_install(build: LocalBuild) -> InstallCommand | None:
         ):
             options.append(word)
     index = PackageIndex(
-        front_end.own_installer,
+        type(front_end),
         words[:at],
         tuple(options),
         build.plan.variables,

@@ -23,6 +23,7 @@ from buildmedic.host.requirements.records import RequirementList
 from buildmedic.host.resolver import Resolver, find_uv
 from buildmedic.model import BuildmedicError, Finding, Fix
 from buildmedic.model.debug import debug
+from buildmedic.model.parts import Parts
 from buildmedic.repair.lookahead.other_releases import InstallCommand
 
 _FROM_NEWER_DEPENDENCIES = ("numpy-abi-mismatch", "protobuf-python-mismatch", "api-removed")
@@ -36,6 +37,10 @@ _VARIABLES = {
 _SECONDS = 20
 
 
+class _Parts(Parts):
+    name: str
+
+
 def name_fitting_python(finding: Finding, install: InstallCommand, python: str) -> Finding:
     """The names come from the user's file. The log only says which of them failed."""
     files = list(_list_files(install.arguments))
@@ -43,7 +48,7 @@ def name_fitting_python(finding: Finding, install: InstallCommand, python: str) 
     uv = find_uv(index.env)
     if len(files) != 1 or not uv or not (index.cwd / files[0]).is_file():
         return finding
-    failed = finding.package.partition(" ")[0] or finding.values.get("name", "")
+    failed = finding.package.partition(" ")[0] or _Parts(finding.values).name
     failed, is_import = canonicalize_name(failed), finding.problem in _FROM_NEWER_DEPENDENCIES
     try:
         if index.options:  # An option that only one installer has raises InputError.

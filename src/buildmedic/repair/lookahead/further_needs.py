@@ -17,6 +17,7 @@ from buildmedic.host import compilers, file_search
 from buildmedic.host.machine import Machine
 from buildmedic.host.source_survey import SourceSurvey
 from buildmedic.model import Finding, Fix, Situation, Step
+from buildmedic.model.parts import Parts
 
 # A package that lacks more than this is likelier to have many optional features.
 _MOST_LIBRARIES = 5
@@ -24,6 +25,10 @@ _HELPER = re.compile(r"[\w.-]+[-_]config|swig|make")
 _PREPARING = ("provide", "install-python", "constrain-build", "pip", "CC", "CXX", "CPATH", "PATH")
 # The package that has gcc brings these along on every distribution.
 _WITH_GCC = ("g++", "make", "stdio.h")
+
+
+class _Parts(Parts):
+    source: str
 
 
 class _MissingItem(NamedTuple):
@@ -54,7 +59,7 @@ def add_further_needs(
     first, needed = finding.fixes[0], []
     if behind:
         finding = add_machine_evidence(
-            finding, f"{behind.values['source']} would fail next. {behind.summary}"
+            finding, f"{_Parts(behind.values).source} would fail next. {behind.summary}"
         )
         if behind.fixes and behind.fixes[0].command:
             # Whether Python's headers are needed depends on the Python, and is decided below.

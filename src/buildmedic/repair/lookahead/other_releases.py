@@ -11,13 +11,21 @@ from buildmedic.catalog.tables.table_format import Version, parse_version
 from buildmedic.checks.machine.outcome import add_machine_evidence
 from buildmedic.host import interpreters
 from buildmedic.host.machine import Machine
-from buildmedic.host.package_index import PackageIndex, parse_release
+from buildmedic.host.package_index import PackageIndex
 from buildmedic.model import Finding, Fix
+from buildmedic.model.parts import Parts
 from buildmedic.tools.front_ends.base import FrontEnd
+from buildmedic.tools.python_requirements import parse_release
 
 # The last Python with most of what old extensions use. Anything older only lacks more wheels.
 _OLDEST_USEFUL = (3, 8)
 _FILE_OPTIONS = ("-r", "--requirement", "-c", "--constraint")
+
+
+class _Parts(Parts):
+    culprit: str
+    older_python: str
+    newest: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +60,9 @@ def name_later_release(finding: Finding, install: InstallCommand) -> Finding:
     name, _, number = finding.package.partition(" ")
     at, release = install.naming(name), parse_release(number)
     vague = next((fix for fix in finding.fixes if fix.kind == "newer-release"), None)
-    is_at_fault = canonicalize_name(finding.values.get("culprit", name)) == canonicalize_name(name)
+    is_at_fault = canonicalize_name(_Parts(finding.values).culprit or name) == canonicalize_name(
+        name
+    )
     # A file may choose a private index, and the name must then not go to the default one.
     if not (vague and release and is_at_fault and install.names_packages) or at is None:
         return finding
@@ -81,8 +91,9 @@ def name_older_python(
     finding: Finding, install: InstallCommand, listed: Sequence[str], machine: Machine
 ) -> Finding:
     """`listed` holds the Pythons that the package says it supports."""
+    parts = _Parts(finding.values)
     vague = next((fix for fix in finding.fixes if fix.kind == "older-python"), None)
-    newest = parse_version(finding.values.get("older_python") or finding.values.get("newest", ""))
+    newest = parse_version(parts.older_python or parts.newest)
     if (
         not vague
         or newest < _OLDEST_USEFUL

@@ -1,5 +1,7 @@
 """The tools that people run to build and install Python packages, with one class for each."""
 
+from collections.abc import Callable
+
 from buildmedic.tools.front_ends.base import FrontEnd
 from buildmedic.tools.front_ends.conda import CondaFile
 from buildmedic.tools.front_ends.pdm import Pdm
@@ -29,3 +31,9 @@ FRONT_ENDS: dict[str, type[FrontEnd]] = {
         SetupScript,
     )
 }
+
+
+def choose_front_end(name: str, is_used: Callable[[str], bool]) -> type[FrontEnd]:
+    """Return the named front end, or else the pip-like one whose installer is in use."""
+    pip_like = (each for each in FRONT_ENDS.values() if each.install_verb)
+    return FRONT_ENDS.get(name) or next((e for e in pip_like if is_used(e.own_installer)), Pip)

@@ -66,6 +66,16 @@ class Install(NamedTuple):
     options: tuple[str, ...] = ()
 
 
+class LaterRelease(NamedTuple):
+    exists: bool
+    release: str = ""
+    """The newest, if the installer says."""
+    wheel: bool = False
+    """That release has a wheel for this Python and machine."""
+
+
+# Runs the installer with these arguments and this input, and returns all that it printed.
+Ask = Callable[[Sequence[str], str], str]
 Edit = ReplaceCommand | Assignment | Constraint | Install | Setting
 
 
@@ -107,6 +117,12 @@ class FrontEnd:
     """Its command can name a directory of sources, and so a patched copy."""
     gets_pythons: ClassVar[bool] = False
     """It downloads an interpreter that is not installed."""
+    lists_requirements: ClassVar[bool] = False
+    """Each run installs what its settings file lists, which undoes a release changed by hand."""
+    takes_pip_commands: ClassVar[bool] = False
+    """A `pip` command that is written for no front end in particular is right as it stands."""
+    script_command: ClassVar[str] = ""
+    """A pattern that shows a shell script to run its installer."""
 
     signs: ClassVar[tuple[str, ...]] = ()
     """Texts that show it in a log."""
@@ -119,6 +135,8 @@ class FrontEnd:
     """A pattern whose last group is the target environment's name or prefix."""
     package_line: ClassVar[tuple[str, str] | None] = None
     """A literal, and a pattern with the groups `name`, `version` and `path`, for a failed build."""
+    failed_package: ClassVar[str] = ""
+    """A pattern whose group is each package that its closing errors name."""
 
     def __init__(
         self,
@@ -194,6 +212,28 @@ class FrontEnd:
     def runner(self) -> tuple[str, ...]:
         """The words that run a program in the target environment."""
         return ()
+
+    @property
+    def is_target_pip(self) -> bool:
+        """Whether the command is the target environment's own pip, so that its version is known."""
+        return False
+
+    @property
+    def outside_installer(self) -> tuple[str, ...]:
+        """The program that installs into the target environment, if that is not its own pip."""
+        return ()
+
+    @property
+    def hides_pip(self) -> bool:
+        """Whether a pip may run that `show_output` cannot reach."""
+        return True
+
+    @classmethod
+    def find_later_release(
+        cls, ask: Ask, name: str, release: str, python: str
+    ) -> LaterRelease | None:
+        """Ask the index, without downloading sources. Return None if there is no clear answer."""
+        return None
 
     def pip(self, *arguments: str) -> list[tuple[str, ...]]:
         """Return the commands that do in the target environment what `pip ARGUMENTS` would."""

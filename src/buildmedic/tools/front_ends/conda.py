@@ -14,6 +14,7 @@ class CondaFile(FrontEnd):
     programs = r"conda|(?:micro)?mamba"
     default_command = ("conda", "env", "update", "-f", _FILE)
     settings_files = (_FILE,)
+    lists_requirements = True
     signs = (
         *("CondaEnvException", "Pip subprocess error", "Installing pip dependencies"),
         *("pip failed to install packages", "Installing pip packages"),

@@ -22,6 +22,7 @@ class Tox(FrontEnd):
     programs = r"(?:-m )?tox"
     default_command = ("tox",)
     settings_files = ("tox.ini", "tox.toml", "pyproject.toml")
+    lists_requirements = True
     options: ClassVar[Mapping[str, tuple[str, ...]]] = {REINSTALL: ("--recreate",)}
     signs = (": install_deps> ", ": install_package", "evaluation failed :(", ".pkg: ")
     isolation_signs = (".pkg: ",)

@@ -7,8 +7,10 @@ from buildmedic.tools.front_ends.base import (
     NO_CACHE,
     NO_ISOLATION,
     REINSTALL,
+    Ask,
     Edit,
     FrontEnd,
+    LaterRelease,
     ReplaceCommand,
 )
 from buildmedic.tools.front_ends.pip import Pip
@@ -43,6 +45,8 @@ class UvPip(Pip):
     default_command = ("uv", "pip", "install")
     install_verb = ("pip", "install")
     gets_pythons = True
+    takes_pip_commands = False
+    script_command = r"\buv (?:pip|sync|build)\b|--installer[= ]uv"
     own_installer = "uv"
     signs = (
         *("/uv/builds-v", "\\uv\\cache", "The build backend returned", "No solution found when"),
@@ -69,6 +73,32 @@ class UvPip(Pip):
             return []
         active = (self.env.get(name) for name in ("UV_PYTHON", "VIRTUAL_ENV", "CONDA_PREFIX"))
         return [*filter(None, active), "./.venv"]
+
+    @property
+    def is_target_pip(self) -> bool:
+        return False
+
+    @property
+    def outside_installer(self) -> tuple[str, ...]:
+        return self.program if self.direct else ()
+
+    @property
+    def hides_pip(self) -> bool:
+        return True
+
+    @classmethod
+    def find_later_release(
+        cls, ask: Ask, name: str, release: str, python: str
+    ) -> LaterRelease | None:
+        quiet = ("--no-header", "--no-annotate", "--no-deps", "--only-binary", ":all:")
+        said = ask(["pip", "compile", "-", *quiet, "--python", python], f"{name}>{release}\n")
+        if found := re.search(r"(?m)^[\w.-]+==(\d[\w.!+]*)$", said):
+            return LaterRelease(True, found[1], wheel=True)
+        if re.search(r"no (?:usable wheels|wheels with a matching)", said):
+            return LaterRelease(True)
+        if re.search(rf"Because only \S+[<=]={re.escape(release)} is available", said):
+            return LaterRelease(False)
+        return None
 
     def pip(self, *arguments: str) -> list[tuple[str, ...]]:
         named = self.line.option("--python", "-p")

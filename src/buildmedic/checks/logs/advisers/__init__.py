@@ -2,7 +2,8 @@
 
 An adviser takes a `Case` and returns it with more values for the catalog's texts, or as a more
 exact problem. It reads only the case and the catalog's tables, never the machine. A special case
-that a pattern can recognise belongs in the catalog, as a clue.
+that a pattern can recognise belongs in the catalog, as a clue. Each module declares the values
+that it reads as a `Parts` record.
 """
 
 from collections.abc import Callable, Mapping

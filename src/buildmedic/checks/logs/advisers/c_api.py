@@ -1,12 +1,12 @@
 """Extensions that were written, generated or compiled for another Python or NumPy."""
 
 import re
-from collections.abc import Mapping
 
 from buildmedic.catalog.tables import python_modules
 from buildmedic.catalog.tables.removed_apis import Removal, find_removal
 from buildmedic.catalog.tables.table_format import parse_version
 from buildmedic.checks.logs.advisers import Case, traceback_frames
+from buildmedic.model.parts import Parts
 
 # Compilers name a struct by its tag as often as by its typedef.
 _TYPEDEFS = {
@@ -24,12 +24,21 @@ _CYTHONS_INCLUDE = r"[:(]\d{3}\b.*longintrepr\.h"
 _NOTEBOOK = re.compile(r"<ipython-input|Cell In ?\[|ipykernel_\d|/content/|/kaggle/")
 
 
+class _Parts(Parts):
+    name: str
+    owner: str
+    member: str
+    release: str
+    replacement: str
+
+
 def advise_python_api(case: Case) -> Case:
-    changes = [_find_python_change(values) for values in case.all_values or (case.values,)]
+    parts = _Parts(case.values)
+    changes = [_find_python_change(_Parts(each)) for each in case.all_values or (case.values,)]
     # Only a Python from before the earliest of the changes compiles all of it.
     known = [change for change in changes if change]
     earliest = min(known, key=lambda change: parse_version(change.release), default=None)
-    name = _get_c_name(case.values)
+    name = _get_c_name(parts)
     if earliest and earliest.release == "3.0":
         return case.as_problem("python2-only")
     if earliest:
@@ -46,19 +55,20 @@ def advise_python_api(case: Case) -> Case:
         return case.as_problem("cython-output-outdated")
     if earliest and "pybind11/" in case.message:
         return case.as_problem("pybind11-too-old")
-    if earliest or "member" in case.values:
+    if earliest or parts.member:
         return case
     return case.as_problem("python-c-api-unavailable")
 
 
 def advise_numpy_api(case: Case) -> Case:
-    name = _get_c_name({"owner": "PyArray_Descr", **case.values})
+    parts = _Parts(case.values)
+    name = _get_c_name(parts, "PyArray_Descr")
     removed = find_removal(name, "NumPy")
-    release = removed.release if removed else case.values.get("release", "2.0")
+    release = removed.release if removed else (parts.release or "2.0")
     case = case.with_values(name=name, pin=f"numpy<{release.removesuffix('.0')}")
     if removed:
         return case.with_values(release=removed.release, replacement=removed.replacement)
-    return case if "release" in case.values else case.with_confidence("possible")
+    return case if parts.release else case.with_confidence("possible")
 
 
 def advise_numpy_abi(case: Case) -> Case:
@@ -92,14 +102,15 @@ def _find_importer(case: Case) -> str | None:
     return python_modules.find_distribution(packages[-1]) or packages[-1] if packages else None
 
 
-def _get_c_name(values: Mapping[str, str]) -> str:
-    if member := values.get("member"):
-        return f"{_TYPEDEFS.get(values['owner'], values['owner'])}.{member}"
-    return values.get("name", "")
+def _get_c_name(parts: _Parts, default_owner: str = "") -> str:
+    if parts.member:
+        owner = parts.owner or default_owner
+        return f"{_TYPEDEFS.get(owner, owner)}.{parts.member}"
+    return parts.name
 
 
-def _find_python_change(values: Mapping[str, str]) -> Removal | None:
-    name = _get_c_name(values)
-    if release := values.get("release") or _CHANGED_IN.get(name):
-        return Removal(name, "Python", release, values.get("replacement"))
+def _find_python_change(parts: _Parts) -> Removal | None:
+    name = _get_c_name(parts)
+    if release := parts.release or _CHANGED_IN.get(name):
+        return Removal(name, "Python", release, parts.replacement or None)
     return find_removal(name, "Python")

@@ -5,6 +5,7 @@ import re
 from buildmedic.catalog.tables.table_format import parse_version
 from buildmedic.catalog.tables.toolchain_features import first_gcc
 from buildmedic.checks.logs.advisers import Case
+from buildmedic.model.parts import Parts
 
 _X86_FLAG = re.compile(
     r"-m(?:no-)?(?:s?sse[\d.a]*|avx[\w.]*|amx-\w+|fma4?|f16c|mmx|bmi2?|popcnt|lzcnt|aes|pclmul"
@@ -45,9 +46,17 @@ _INTRINSIC_FLAGS = (
 _HEADER_FLAGS = {"smm": "sse4.2", "tmm": "ssse3", "pmm": "sse3", "avx": "avx", "avx2": "avx2"}
 
 
+class _Parts(Parts):
+    flag: str
+    cpu: str
+    option: str
+    feature: str
+    intrinsic: str
+
+
 def advise_unknown_option(case: Case) -> Case:
-    flag = case.values["flag"]
-    flags = list(dict.fromkeys([flag, *(v["flag"] for v in case.all_values if "flag" in v)]))
+    flag = _Parts(case.values).flag
+    flags = list(dict.fromkeys([flag, *(_Parts(each).flag for each in case.all_values)]))
     target = _find_other_target(case)
     if _OLD_X86_FLAG.fullmatch(flag) or (target and _X86_FLAG.fullmatch(flag)):
         named = " ".join(one for one in flags if _X86_FLAG.fullmatch(one))
@@ -90,20 +99,22 @@ def _find_other_target(case: Case) -> str | None:
 
 
 def advise_cpu_name(case: Case) -> Case:
-    name, target = case.values.get("cpu", ""), _find_other_target(case)
+    parts = _Parts(case.values)
+    name, target = parts.cpu, _find_other_target(case)
     if target and _X86_CPU.fullmatch(name):
-        flag = f"{case.values.get('option', '-march')}={name}"
+        flag = f"{parts.option or '-march'}={name}"
         return case.as_problem("x86-code-on-other-cpu", what=flag, target=target, flags_named=flag)
     return case.with_values(gcc=first_gcc(name))
 
 
 def advise_intrinsic(case: Case) -> Case:
     """Add the flag that enables an intrinsic. gcc names its header, and clang its feature."""
+    parts = _Parts(case.values)
     header = re.search(r"\b([a-z0-9]{1,20})intrin\.h", case.message)
-    name = case.values.get("feature") or (header[1] if header else "")
+    name = parts.feature or (header[1] if header else "")
     flag = f"-m{_HEADER_FLAGS.get(name, name)}"
     if not _X86_FLAG.fullmatch(flag) or flag == "-maes":
-        intrinsic = case.values.get("intrinsic", "")
+        intrinsic = parts.intrinsic
         flag = next((f for pattern, f in _INTRINSIC_FLAGS if re.fullmatch(pattern, intrinsic)), "")
     if flag.startswith("-march=armv8") and case.situation.arch == "armv7":
         flag = ""

@@ -8,6 +8,7 @@ from buildmedic.catalog.tables import system_packages
 from buildmedic.catalog.tables.table_format import parse_version
 from buildmedic.checks.logs.advisers import Case, traceback_frames
 from buildmedic.findings.providers import classify_packaging
+from buildmedic.model.parts import Parts
 
 _FAILED_CHECK = re.compile(
     r"^checking for (?:\w+ in -l(?P<library>[\w.+-]+)|(?P<name>[\w./+-]+))[^\n]{0,40}\.\.\. no\n"
@@ -28,6 +29,11 @@ _OWN_EXCEPTION = re.compile(
 )
 
 
+class _Parts(Parts):
+    name: str
+    file: str
+
+
 def _add_provider(case: Case, candidates: Iterable[tuple[str, str]]) -> Case | None:
     """Return the first (kind, name) that our tables know, for a `provide` step."""
     for kind, key in candidates:
@@ -42,7 +48,7 @@ def _list_candidates(name: str) -> list[tuple[str, str]]:
 
 
 def advise_cmake_package(case: Case) -> Case:
-    name = case.values.get("name", "")
+    name = _Parts(case.values).name
     if name in ("CUDA", "CUDAToolkit"):
         return case.as_problem("cuda-toolkit-missing")
     if name == "PkgConfig":
@@ -51,7 +57,7 @@ def advise_cmake_package(case: Case) -> Case:
         return case.as_problem("cmake-threads-check-failed")
     if re.search(r"missing: Python\d?_NumPy_INCLUDE_DIRS(?: NumPy)?\s*\)", case.nearby):
         return case.as_problem("cmake-python-lacks-numpy")
-    file = case.values.get("file", "")
+    file = _Parts(case.values).file
     return (
         _add_provider(case, [("cmake-package", name), ("library", file), *_list_candidates(name)])
         or case
@@ -59,7 +65,7 @@ def advise_cmake_package(case: Case) -> Case:
 
 
 def advise_pkg_config(case: Case) -> Case:
-    name = case.values.get("name", "")
+    name = _Parts(case.values).name
     case = case.with_values(packaged=classify_packaging("pkg-config", name, case.situation))
     return (
         _add_provider(case, [("pkg-config", name), ("cmake-package", name), ("library", name)])
@@ -69,7 +75,7 @@ def advise_pkg_config(case: Case) -> Case:
 
 def advise_failed_check(case: Case) -> Case:
     """Look up the failed check above the error, and then the words of the error itself."""
-    if name := case.values.get("name"):
+    if name := _Parts(case.values).name:
         return _add_provider(case, _list_candidates(name)) or case
     checked = _FAILED_CHECK.search(case.nearby)
     names = [checked["library"] or checked["name"]] if checked else []

@@ -5,6 +5,7 @@ import re
 from buildmedic.catalog.tables import cuda_releases, removed_apis
 from buildmedic.catalog.tables.table_format import parse_version, series
 from buildmedic.checks.logs.advisers import Case
+from buildmedic.model.parts import Parts
 
 # What a header's or library's name starts with, and the toolkit's package that has it.
 _PARTS = {
@@ -67,6 +68,21 @@ _THRUST = {
 }
 
 
+class _Parts(Parts):
+    name: str
+    found: str
+    header: str
+    library: str
+    option: str
+    cub: str
+    thrust: str
+    host: str
+    cuda: str
+    newest: str
+    below: str
+    driver_api: str
+
+
 def missing_toolkit(case: Case) -> Case:
     torch_cuda = re.search(r"torch[\w. =-]{1,24}\+cu(\d\d)(\d)\b", case.log)
     return case.with_values(
@@ -76,11 +92,12 @@ def missing_toolkit(case: Case) -> Case:
 
 
 def torch_mismatch(case: Case) -> Case:
-    return case.with_values(found_major=case.values.get("found", "").partition(".")[0])
+    return case.with_values(found_major=_Parts(case.values).found.partition(".")[0])
 
 
 def missing_part(case: Case) -> Case:
-    name = case.values.get("header") or case.values.get("library", "")
+    parts = _Parts(case.values)
+    name = parts.header or parts.library
     part = next((_PARTS[start] for start in _PARTS if name.startswith(start)), "cuda-cudart-dev")
     toolkit = series(case.situation.cuda)
     moved = None
@@ -99,13 +116,13 @@ def missing_part(case: Case) -> Case:
 
 
 def host_compiler(case: Case) -> Case:
-    values, situation = case.values, case.situation
+    parts, situation = _Parts(case.values), case.situation
     if "less than the minimum" in "".join(case.messages):
         return case.with_values(too_old="yes")
-    clang = values.get("host") == "clang" or "version of clang" in case.nearby
-    toolkit = cuda_releases.find_release(values.get("cuda") or situation.cuda)
-    newest = values.get("newest") or ("below" in values and str(int(values["below"]) - 1))
-    if not newest and toolkit and values.get("host") in ("gcc", "clang"):
+    clang = parts.host == "clang" or "version of clang" in case.nearby
+    toolkit = cuda_releases.find_release(parts.cuda or situation.cuda)
+    newest = parts.newest or (parts.below and str(int(parts.below) - 1))
+    if not newest and toolkit and parts.host in ("gcc", "clang"):
         newest = str(toolkit.newest_clang if clang else toolkit.newest_gcc)
     if not newest:
         return case
@@ -124,22 +141,23 @@ def host_compiler(case: Case) -> Case:
 
 
 def old_driver(case: Case) -> Case:
-    if api := case.values.get("driver_api"):  # 11040 is CUDA 11.4.
+    parts = _Parts(case.values)
+    if api := parts.driver_api:  # 11040 is CUDA 11.4.
         case = case.with_values(supported=f"{int(api) // 1000}.{int(api) % 1000 // 10}")
-    toolkit = cuda_releases.find_release(case.values.get("cuda") or case.situation.cuda)
+    toolkit = cuda_releases.find_release(parts.cuda or case.situation.cuda)
     if toolkit is None:
         return case
     return case.with_values(least_driver=toolkit.least_driver, own_driver=toolkit.own_driver)
 
 
 def unknown_option(case: Case) -> Case:
-    for_nvcc = _NVCC_OPTIONS.match(case.values.get("option", ""))
+    for_nvcc = _NVCC_OPTIONS.match(_Parts(case.values).option)
     return case.with_values(meant_for="nvcc" if for_nvcc else "host")
 
 
 def thrust_header(case: Case) -> Case:
     place = re.search(r"([^\s:(]{1,300})[:(]\d+", "".join(case.messages[:1]))
-    name = case.values["name"]
+    name = _Parts(case.values).name
     header = next((h for h, names in _THRUST.items() if re.fullmatch(names, name)), None)
     return case.with_values(
         file=place[1] if place else "the source", header=header and f"thrust/{header}.h"
@@ -147,11 +165,10 @@ def thrust_header(case: Case) -> Case:
 
 
 def removed_api(case: Case) -> Case:
-    values = case.values
-    name = next(
-        (f"{space}::{values[space]}" for space in ("cub", "thrust") if space in values),
-        values.get("name", ""),
-    )
+    parts = _Parts(case.values)
+    name = parts.name
+    if parts.cub or parts.thrust:
+        name = f"cub::{parts.cub}" if parts.cub else f"thrust::{parts.thrust}"
     if name in ("shfl", "vote"):
         return case.with_values(
             name=f"{name} without .sync",

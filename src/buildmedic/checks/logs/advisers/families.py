@@ -3,6 +3,7 @@
 import re
 
 from buildmedic.checks.logs.advisers import Case, configure, traceback_frames
+from buildmedic.model.parts import Parts
 
 # The oldest Python that a script's own message asks for.
 _NEEDS_PYTHON = (
@@ -11,6 +12,10 @@ _NEEDS_PYTHON = (
     r"|python(?: version)? ?(?:>= ?(\d\.\d+(?:\.\d+)?)|(\d\.\d+)(?:\+| or \w+)) (?:is )?required"
 )
 _ONE_LINE_IMPORT = r"(?m)python[\d.]* -c ['\"]import ((?:[\w.]+(?:, ?|; ?import )?)+).*\n(?=(.*))"
+
+
+class _Parts(Parts):
+    message: str
 
 
 def advise_unknown(case: Case) -> Case:
@@ -25,7 +30,7 @@ def advise_unknown(case: Case) -> Case:
     if not problem:
         return case
     # The reader's `file` is where the error was raised, and a problem's is the file at fault.
-    bare = case._replace(values={"message": case.values.get("message", case.message)})
+    bare = case._replace(values={"message": (_Parts(case.values).message or case.message)})
     run = "yes" if problem == "wrong-architecture" else None
     return bare.as_problem(problem, run=run).with_confidence("likely")
 

@@ -7,6 +7,7 @@ from buildmedic.catalog.tables import cuda_releases, torch_releases
 from buildmedic.catalog.tables.cuda_releases import CudaRelease
 from buildmedic.catalog.tables.table_format import parse_version, series
 from buildmedic.checks.logs.advisers import Case
+from buildmedic.model.parts import Parts
 from buildmedic.tools.gpu_targets import (
     CMAKE_LIST,
     TORCH_LIST,
@@ -41,12 +42,22 @@ _MINIMUM_FOR_FEATURE = {
 }
 
 
+class _Parts(Parts):
+    sm: str
+    capability: str
+    supported: str
+    feature: str
+    operand: str
+    least: str
+    culprit: bool
+
+
 def unsupported(case: Case) -> Case:
     """Tell a dropped architecture from a too new one, and remove all that nvcc will reject.
 
     nvcc prints the same message for both, and names only the first one.
     """
-    arch = parse_architecture(case.values.get("sm", ""))
+    arch = parse_architecture(_Parts(case.values).sm)
     if not arch:
         return case
     toolkit = cuda_releases.find_release(case.situation.cuda)
@@ -86,10 +97,10 @@ def unsupported(case: Case) -> Case:
 
 def too_low(case: Case) -> Case:
     """Find the oldest architecture that has a device feature, and remove the older ones."""
-    values = case.values
-    name = (values.get("operand") or values.get("feature", "")).lstrip("_")
+    parts = _Parts(case.values)
+    name = (parts.operand or parts.feature).lstrip("_")
     feature = max(filter(name.startswith, _MINIMUM_FOR_FEATURE), key=len, default="")
-    least = parse_architecture(values.get("least") or _MINIMUM_FOR_FEATURE.get(feature, ""))
+    least = parse_architecture(parts.least or _MINIMUM_FOR_FEATURE.get(feature, ""))
     if not least:
         return case
     # The instructions of an "a" target exist on that one architecture, not on later ones.
@@ -104,26 +115,26 @@ def too_low(case: Case) -> Case:
         case = _keep_architectures(case, lambda one: one.number >= least.number, "")
     return case.with_values(
         least=least.undotted,
-        feature=f"atomicAdd on {values['operand']}" if "operand" in values else None,
+        feature=f"atomicAdd on {parts.operand}" if parts.operand else None,
         bundled="yes" if _RUN_TIME_COMPILER.search(case.nearby) else None,
     )
 
 
 def missing_code(case: Case) -> Case:
     """Name the GPU that a binary has no code for, and the first CUDA release that supports it."""
-    values = case.values
-    named = values.get("sm") or values.get("capability", "")
+    parts = _Parts(case.values)
+    named = parts.sm or parts.capability
     arch = parse_architecture(named) or _find_gpu(case.nearby)
     case = case.with_values(built=_join_names(_find_requested(case)))
     if not arch:
         return case
-    if supported := re.findall(r"sm_(\d+)", values.get("supported", "")):
+    if supported := re.findall(r"sm_(\d+)", parts.supported):
         too_old = arch.number < min(map(int, supported))
     else:
         too_old = _find_dropping_release(arch) is not None and arch.number < 75
     if "not compatible with the current PyTorch" in case.log:
         case = case.blame("torch")
-    if "culprit" in case.values:
+    if parts.culprit or case.culprit:
         case = case.with_values(direction="old" if too_old else "new")
     first = _find_first_release(arch)
     build = first and _choose_torch_build(case.situation.torch, first)

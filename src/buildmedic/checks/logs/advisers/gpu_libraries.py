@@ -4,6 +4,7 @@ import re
 
 from buildmedic.catalog.tables.table_format import parse_version
 from buildmedic.checks.logs.advisers import Case
+from buildmedic.model.parts import Parts
 
 _WHEELS = {
     "cudart": "cuda-runtime",
@@ -24,8 +25,14 @@ _JETSON = re.compile(r"(?i)jetson|jetpack|\btegra|\bl4t\b|\.nv2\d\.\d")
 _PACKAGE_DIRECTORY = re.compile(r"(?:site|dist)-packages[/\\]([A-Za-z]\w{1,40})")
 
 
+class _Parts(Parts):
+    library: str
+    found: str
+    wanted: str
+
+
 def advise_runtime_library(case: Case) -> Case:
-    library = case.values.get("library", "")
+    library = _Parts(case.values).library
     parts = re.match(r"(?:lib)?([A-Za-z]+)(?:\.so\.([\d.]+)|64_(\d+))?", library)
     name, wanted = (parts[1], parts[2] or _parse_dll_version(parts[3] or "")) if parts else ("", "")
     if name not in _NAMED_FOR_TOOLKIT:
@@ -44,21 +51,22 @@ def advise_runtime_library(case: Case) -> Case:
 
 
 def advise_cudnn_library(case: Case) -> Case:
-    library = case.values.get("library", "")
+    library = _Parts(case.values).library
     if on_jetson(case):
         values = {"library": library}  # `wanted` is cuDNN's version here, and CUDA's there.
         return Case("jetson-wheel-mismatch", values, case.situation, case.messages, log=case.log)
     case = case.with_values(dll="yes" if library.endswith(".dll") else None)
-    has_wheel = parse_version(case.values.get("wanted", "")) >= (8,)
+    has_wheel = parse_version(_Parts(case.values).wanted) >= (8,)
     return add_cuda_major(case) if has_wheel else case
 
 
 def advise_cudnn_version(case: Case) -> Case:
-    found, wanted = (case.values.get(key, "").replace(", ", ".") for key in ("found", "wanted"))
+    parts = _Parts(case.values)
+    found, wanted = parts.found.replace(", ", "."), parts.wanted.replace(", ", ".")
     if not wanted:
         return case
     # cuDNN had no build for CUDA 12 before 8.8.
-    major = "11" if parse_version(wanted) < (8, 8) else add_cuda_major(case).values["major"]
+    major = "11" if parse_version(wanted) < (8, 8) else _choose_cuda_major(case)
     series = parse_version(wanted)[0]
     return case.with_values(
         found=found,
@@ -70,9 +78,13 @@ def advise_cudnn_version(case: Case) -> Case:
 
 
 def add_cuda_major(case: Case) -> Case:
-    """Add the CUDA major version for NVIDIA's wheel names. The default is 12."""
+    return case.with_values(major=_choose_cuda_major(case))
+
+
+def _choose_cuda_major(case: Case) -> str:
+    """Return the CUDA major version for NVIDIA's wheel names. The default is 12."""
     major = case.situation.cuda.partition(".")[0]
-    return case.with_values(major=major if major in ("11", "12", "13") else "12")
+    return major if major in ("11", "12", "13") else "12"
 
 
 def on_jetson(case: Case) -> bool:

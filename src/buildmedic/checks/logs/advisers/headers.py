@@ -7,6 +7,7 @@ from buildmedic.catalog.tables.removed_apis import find_removal
 from buildmedic.catalog.tables.toolchain_features import header_notes
 from buildmedic.checks.logs.advisers import Case
 from buildmedic.findings.providers import classify_packaging
+from buildmedic.model.parts import Parts
 
 _SOURCE = re.compile(r"\.(?:c|cc|cpp|cxx|cu|f|f90|S)$")
 _VENDORED = re.compile(r"(?:^|/)(?:third[_-]?party|3rd[_-]?party|extern(?:al)?|vendor|deps)/")
@@ -18,8 +19,13 @@ _FROM_SDIST = re.compile(r"Building wheel from (?:sdist|source distribution)")
 _PYTHON_SIDE = frozenset({"Python", "NumPy", "torch", "CUDA", "cuDNN"})
 
 
+class _Parts(Parts):
+    header: str
+    file: str
+
+
 def advise_missing_header(case: Case) -> Case:
-    header = case.values["header"].replace("\\", "/")
+    header = _Parts(case.values).header.replace("\\", "/")
     notes = header_notes(header)
     if _SOURCE.search(header) and not _VENDORED.search(header):
         return case.as_problem("source-file-missing", file=header)
@@ -106,7 +112,7 @@ def advise_python_header(case: Case) -> Case:
 
 
 def advise_missing_source(case: Case) -> Case:
-    file = case.values.get("file", "")
+    file = _Parts(case.values).file
     if re.match(r"/(?:usr|opt|lib)\S*\.(?:h|hpp|a|so[.\d]*)$", file):
         return case.with_values(outside="yes")
     if _VENDORED.search(file):

@@ -7,6 +7,7 @@ from buildmedic.catalog.tables import python_modules
 from buildmedic.catalog.tables.removed_apis import Removal, find_removal
 from buildmedic.catalog.tables.table_format import parse_version
 from buildmedic.checks.logs.advisers import Case, traceback_frames
+from buildmedic.model.parts import Parts
 from buildmedic.tools.module_names import looks_compiled
 
 # CPython leaves these out, with only a note, when the library's header is absent.
@@ -63,8 +64,16 @@ _OWNERS = {
 _LAUNCHER = re.compile(r"[/\\](?:bin|Scripts)[/\\](\w+)(?:\.exe[/\\]__main__\.py)?$")
 
 
+class _Parts(Parts):
+    module: str
+    name: str
+    owner: str
+    parent: str
+    release: str
+
+
 def advise_missing_module(case: Case) -> Case:
-    module = _qualify(case, case.values["module"])
+    module = _qualify(case, _Parts(case.values).module)
     # Python 2 uses no quotes, and its name starts at the first part that it cannot find.
     top_is_absent = f"ImportError: No module named {module}" in case.message
     case = case.with_values(module=module)
@@ -119,12 +128,13 @@ def _find_systems(module: str, system: str | None) -> str | None:
 
 
 def advise_missing_name(case: Case) -> Case:
-    name, module = case.values.get("name", ""), case.values.get("module", "")
-    if owner := case.values.get("owner"):
+    parts = _Parts(case.values)
+    name, module = parts.name, parts.module
+    if owner := parts.owner:
         module = f"{_OWNERS[owner]}.{owner}" if owner in _OWNERS else owner
     if dated := _check_release(case, f"{module}.{name}"):
         return dated
-    if module == "numpy" and (release := case.values.get("release")):
+    if module == "numpy" and (release := parts.release):
         return _describe_removal(case, Removal(f"numpy.{name}", "NumPy", release, None))
     if owner:
         return case.as_problem("python-exception", message=case.messages[0])
@@ -145,7 +155,8 @@ def advise_missing_name(case: Case) -> Case:
 
 def advise_compiled_module(case: Case) -> Case:
     """Tell a package that was installed without its extension from a checkout that hides one."""
-    module = case.values.get("module") or f"{case.values['parent']}.{case.values['name']}"
+    parts = _Parts(case.values)
+    module = parts.module or f"{parts.parent}.{parts.name}"
     case = case.with_values(module=module)
     place = _find_own_file(case, module) if "." in module else None
     if place == "checkout":
@@ -168,7 +179,7 @@ def _check_release(case: Case, name: str) -> Case | None:
         return case.as_problem("python-too-old", feature=name, release=_ADDED_IN[name])
     removed = find_removal(name)
     # A name missing from a module that did import says nothing about that module's removal.
-    if removed is None or ("name" in case.values and removed.name != name):
+    if removed is None or (_Parts(case.values).name and removed.name != name):
         return None
     if removed.project != "Python":
         return _describe_removal(case, removed)
@@ -224,7 +235,7 @@ def _describe_removal(case: Case, removed: Removal) -> Case:
 def _classify_build_dependency(case: Case) -> Case:
     # Only a pip from before PEP 517 says this. It knows neither today's wheels nor build-system.
     ancient = "Complete output from command" in case.nearby
-    if ancient and case.values["module"] in ("setuptools_rust", "skbuild", "Cython"):
+    if ancient and _Parts(case.values).module in ("setuptools_rust", "skbuild", "Cython"):
         return case.as_problem("pip-too-old")
     if case.situation.isolated:
         return case.as_problem("build-dependency-missing")
@@ -237,7 +248,7 @@ def _find_hidden_launcher(case: Case) -> str | None:
     script = _LAUNCHER.search(frames[-1]) if frames else None
     if not script or "build-env" in frames[-1] or not case.situation.isolated:
         return None
-    return script[1] if case.values["module"].lower().startswith(script[1]) else None
+    return script[1] if _Parts(case.values).module.lower().startswith(script[1]) else None
 
 
 def _was_just_installed(case: Case, distribution: str) -> bool:

@@ -5,9 +5,15 @@ import re
 from buildmedic.catalog.tables.table_format import is_older_release, parse_version
 from buildmedic.checks.logs.advisers import Case
 from buildmedic.checks.logs.advisers.missing_programs import is_system_compiler
+from buildmedic.model.parts import Parts
 from buildmedic.tools.shared_libraries import is_never_bundled
 
 _ABSENT_FILE = re.compile(r"(?:command '(?=[^']+' failed: No such)|or directory: ')([^']+)'")
+
+
+class _Parts(Parts):
+    release: str
+    library: str
 
 
 def advise_skipped_extension(case: Case) -> Case:
@@ -24,7 +30,7 @@ def advise_skipped_extension(case: Case) -> Case:
 
 def advise_old_setuptools(case: Case) -> Case:
     """Flag setuptools before 66.1: it uses pkgutil.ImpImporter, which Python 3.12 removed."""
-    if not is_older_release(case.values["release"], "66.1"):
+    if not is_older_release(_Parts(case.values).release, "66.1"):
         return case
     python = parse_version(case.situation.python)
     if not python:
@@ -33,5 +39,5 @@ def advise_old_setuptools(case: Case) -> Case:
 
 
 def advise_unbundled_library(case: Case) -> Case:
-    external = is_never_bundled(case.values.get("library", ""))
+    external = is_never_bundled(_Parts(case.values).library)
     return case.with_values(external="yes" if external else None)

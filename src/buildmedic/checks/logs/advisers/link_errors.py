@@ -4,14 +4,24 @@ import re
 
 from buildmedic.checks.logs.advisers import Case
 from buildmedic.findings.providers import classify_packaging
+from buildmedic.model.parts import Parts
 
 # ELF's e_machine numbers.
 _MACHINES = {"3": "i386", "21": "ppc64", "22": "s390x", "40": "32-bit ARM", "62": "x86-64"}
 _MACHINES |= {"183": "aarch64", "243": "RISC-V"}
 
 
+class _Parts(Parts):
+    library: str
+    input: str
+    bits: str
+    machine: str
+    msvc: bool
+
+
 def advise_missing_library(case: Case) -> Case:
-    name = case.values["library"]
+    parts = _Parts(case.values)
+    name = parts.library
     skipped = re.search(
         rf"skipping incompatible (\S+) when searching for -l{re.escape(name)}(?!\S)"
         rf"|(\S{{0,300}}lib{re.escape(name)}\.\w+): skipping incompatible",
@@ -21,11 +31,11 @@ def advise_missing_library(case: Case) -> Case:
         return case.as_problem("startup-files-missing", file=f"lib{name} for this target")
     if skipped:
         return case.as_problem("wrong-architecture", file=skipped[1] or skipped[2])
-    if case.values.get("msvc") and name.lower() in ("kernel32", "ucrt", "libucrt", "uuid"):
+    if parts.msvc and name.lower() in ("kernel32", "ucrt", "libucrt", "uuid"):
         return case.as_problem("windows-sdk-missing")
-    if case.values.get("msvc") and name.lower() in ("msvcrt", "msvcprt", "libcmt", "oldnames"):
+    if parts.msvc and name.lower() in ("msvcrt", "msvcprt", "libcmt", "oldnames"):
         return case.as_problem("msvc-missing").with_confidence("likely")
-    if case.values.get("msvc") and name.startswith("python3"):
+    if parts.msvc and name.startswith("python3"):
         return case.as_problem("python-headers-missing")
     return case.with_values(packaged=classify_packaging("library", name, case.situation))
 
@@ -46,7 +56,8 @@ def advise_non_pic(case: Case) -> Case:
 
 
 def advise_architecture(case: Case) -> Case:
-    bits = case.values.get("bits")
-    have = _MACHINES.get(case.values.get("machine", "")) or (f"{bits} bits" if bits else None)
+    parts = _Parts(case.values)
+    bits = parts.bits
+    have = _MACHINES.get(parts.machine) or (f"{bits} bits" if bits else None)
     other = {"32": "64", "64": "32"}.get(bits or "")
-    return case.with_values(have=have, other=other, file=case.values.get("input"))
+    return case.with_values(have=have, other=other, file=parts.input)

@@ -8,6 +8,7 @@ from buildmedic.catalog.tables.removed_apis import find_removal
 from buildmedic.checks.logs.advisers import Case
 from buildmedic.checks.logs.advisers.symbol_names import SymbolName, read_unicode_width
 from buildmedic.checks.logs.advisers.undefined_references import report_not_linked
+from buildmedic.model.parts import Parts
 
 _GLIBC_ONLY = re.compile(r"__\w+_chk|gnu_get_libc_version|__strftime_l|\w+64|mallinfo|__isoc\w+")
 _PYTHON_API = re.compile(r"_?Py[A-Z_]\w+")
@@ -20,19 +21,33 @@ _VERSIONED_BY = {"openssl": "OpenSSL", "krb": "Kerberos"}
 _C_SOURCE = re.compile(r"\w\.c\b")
 
 
+class _Parts(Parts):
+    library: str
+    symbol: str
+    version: str
+    family: str
+    path: str
+    file: str
+    needer: str
+    musl: bool
+    apple: bool
+    opened: bool
+
+
 def advise_missing_library(case: Case) -> Case:
-    path = case.values["library"]
+    parts = _Parts(case.values)
+    path = parts.library
     name = path.rpartition("/")[2]
-    if name.startswith("ld-linux") and case.values.get("musl"):
+    if name.startswith("ld-linux") and parts.musl:
         return case.as_problem("glibc-binary-on-musl")
     if "/" in path and re.search(r"\.(?:cpython-[\w-]+|abi3)\.so$", name):
         # Python opens only files that it has found, and glibc reports a foreign one as absent.
         return case.as_problem("wrong-architecture", file=path).with_confidence("likely")
     provider = system_packages.find_provider("runtime-library", name)
-    brew = provider.on("homebrew") if provider and case.values.get("apple") else None
+    brew = provider.on("homebrew") if provider and parts.apple else None
     python = re.match(r"lib(python\d\.\d+)", name)
-    own = path.startswith(("/", "./", "../")) and not case.values.get("apple")
-    own = own or ("/" in path and "opened" in case.values)
+    own = path.startswith(("/", "./", "../")) and not parts.apple
+    own = own or ("/" in path and parts.opened)
     linked = not (provider or own) and _was_linked(case, name)
     return case.with_values(
         library=path if own else name,
@@ -57,7 +72,7 @@ def _guess_origin(case: Case, path: str) -> str | None:
     name = path.rpartition("/")[2]
     # macOS looks for these next to the binary that needs them.
     relative = path.startswith(("@rpath/", "@loader_path/")) and "Python" not in path
-    by_path = relative or ("/" in path and "opened" in case.values)
+    by_path = relative or ("/" in path and _Parts(case.values).opened)
     in_package = by_path and _INSTALLED.search(case.nearby)
     if _VENDORED_NAME.search(name) or "-packages/" in path or in_package:
         return "wheel"
@@ -67,7 +82,8 @@ def _guess_origin(case: Case, path: str) -> str | None:
 
 
 def advise_missing_symbol(case: Case) -> Case:
-    printed = case.values["symbol"]
+    parts = _Parts(case.values)
+    printed = parts.symbol
     wanted = SymbolName.read(printed)
     installed = _INSTALLED.search(case.message)
     case = case.with_values(symbol=wanted.short, installed="yes" if installed else None)
@@ -84,7 +100,7 @@ def advise_missing_symbol(case: Case) -> Case:
         )
     if wanted.owner and wanted.owner.name == "torch":
         return case.as_problem("torch-abi-mismatch", symbol=printed)
-    if "version" in case.values or wanted.in_cxx_runtime:
+    if parts.version or wanted.in_cxx_runtime:
         return _classify_runtime_symbol(case, wanted)
     if wanted.is_free_cxx_function and wanted.owner:
         return case.as_problem("c-linkage-mismatch", name=wanted.name).with_confidence("likely")
@@ -99,11 +115,12 @@ def advise_missing_symbol(case: Case) -> Case:
 
 
 def _check_platform(case: Case, wanted: SymbolName) -> Case | None:
+    parts = _Parts(case.values)
     if wanted.needs_libatomic:
         return case.as_problem("libatomic-missing", loading="yes")
-    if case.values.get("musl") and _GLIBC_ONLY.fullmatch(wanted.text):
+    if parts.musl and _GLIBC_ONLY.fullmatch(wanted.text):
         return case.as_problem("glibc-binary-on-musl")
-    if case.values.get("apple"):
+    if parts.apple:
         if wanted.string_abi or "__gnu_cxx" in wanted.text:
             return case.as_problem("macos-gnu-stdlib")
         # Accelerate has had these names since macOS 13.3.
@@ -115,24 +132,25 @@ def _check_platform(case: Case, wanted: SymbolName) -> Case | None:
 
 
 def _classify_runtime_symbol(case: Case, wanted: SymbolName) -> Case:
+    parts = _Parts(case.values)
     # These are as old as libstdc++.so.6, so no copy of it can be too old for them.
     basic = re.match(r"__gxx_pers|__cxxabiv1|std::ios_base::Init|std::cout|operator", wanted.name)
-    if basic and "version" not in case.values:
+    if basic and not parts.version:
         return case.as_problem("cxx-runtime-not-linked").with_confidence("likely")
-    needed = case.values.get("version") or wanted.short
+    needed = parts.version or wanted.short
     family = re.split(r"[_\d]", needed)[0].lower()
     of_system = _SYSTEM_LIBRARY.search(case.message)
-    if of_system and "version" in case.values and family not in ("glibc", "glibcxx", "cxxabi"):
+    if of_system and parts.version and family not in ("glibc", "glibcxx", "cxxabi"):
         # A distribution's libraries fit each other, so the one that was loaded is not its own.
         return case.as_problem(
             "system-library-shadowed",
-            needer=case.values["file"],
+            needer=parts.file,
             library=_VERSIONED_BY.get(family, family),
         )
     return case.as_problem(
         "symbol-version-missing",
         version=needed,
-        needer=case.values.get("file"),
+        needer=parts.file,
         family="GLIBCXX" if wanted.in_cxx_runtime else needed.partition("_")[0],
     ).with_confidence("likely")
 
@@ -155,17 +173,18 @@ def _choose_advice(wanted: SymbolName) -> str | None:
 
 
 def advise_missing_version(case: Case) -> Case:
-    family, path = case.values.get("family", ""), case.values.get("path", "")
+    parts = _Parts(case.values)
+    family, path = parts.family, parts.path
     runtime = "c" if family.startswith("GLIBC") else None
     if family in ("GLIBCXX", "CXXABI"):
         runtime = "c++"
-    known = find_origin(case.values.get("version", ""))
+    known = find_origin(parts.version)
     # Debian keeps its own under /lib and /usr/lib; with no path, the log's facts decide.
     in_conda = re.search(r"conda|mamba|miniforge|/envs/", path) if path else case.situation.conda
     return case.with_values(
         runtime=runtime,
         provider_file=path or ("libstdc++" if runtime == "c++" else None),
-        needer=case.values.get("needer") or "a binary",
+        needer=parts.needer or "a binary",
         gcc=known.gcc if known else None,
         systems=", ".join(known.distributions) if known else None,
         in_conda="yes" if in_conda else None,

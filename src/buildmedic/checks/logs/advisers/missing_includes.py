@@ -4,6 +4,7 @@ import re
 
 from buildmedic.catalog.tables.toolchain_features import declaring_headers
 from buildmedic.checks.logs.advisers import Case
+from buildmedic.model.parts import Parts
 
 _SCOPE = r"(?P<scope>std|std::chrono)"
 # How gcc, clang, nvcc and MSVC say that they do not know a name. Each has the group `name`.
@@ -21,6 +22,11 @@ _UNDECLARED = (
 _PLACE = re.compile(r"([^\s:(]{1,300}\.\w+)(?::\d+|\(\d+[,)])")
 # A name that is unknown inside the standard library means shadowed or mixed headers.
 _STANDARD_LIBRARY = re.compile(r"include[/\\]c\+\+|[/\\]bits[/\\]|MSVC[/\\][\d.]+[/\\]include")
+
+
+class _Parts(Parts):
+    symbol: str
+    header: str
 
 
 def advise_undeclared_name(case: Case) -> Case:
@@ -51,12 +57,13 @@ def advise_undeclared_name(case: Case) -> Case:
 
 
 def advise_include(case: Case) -> Case:
-    symbol, message = case.values.get("symbol", ""), case.message
+    parts = _Parts(case.values)
+    symbol, message = parts.symbol, case.message
     place = _PLACE.search(message)
     file = place[1] if place else ""
     in_c = file.endswith(".c") or ("unknown type name" in message and ".c:" in case.nearby)
     hint = re.search(rf"{symbol}' is defined in header '<([\w./]+)>", case.nearby)
-    header = hint[1] if hint else case.values.get("header") or _find_header(symbol, in_c)
+    header = hint[1] if hint else parts.header or _find_header(symbol, in_c)
     option = f"-include {header}"
     if re.search(r"\.cuh?$", file) or re.search(r'\(\d+\): error: \w+ "', message):
         variable = "NVCC_APPEND_FLAGS"

@@ -4,6 +4,7 @@ import re
 
 from buildmedic.catalog.tables import system_packages
 from buildmedic.checks.logs.advisers import Case
+from buildmedic.model.parts import Parts
 from buildmedic.tools.compilers import identify_compiler, program_name
 
 _SYSTEM_COMPILERS = ("gcc", "cc", "g++", "c++", "clang", "clang++", "gfortran", "f77", "f95")
@@ -13,6 +14,13 @@ _PART_TOOLS = {"cc1": "gcc", "cc1plus": "g++", "f951": "gfortran"}
 _NOT_TO_INSTALL = ("apt-get", "apt", "yum", "dnf", "apk", "sudo", "docker-credential-desktop")
 
 
+class _Parts(Parts):
+    program: str
+    tried: str
+    part: str
+    language: str
+
+
 def is_system_compiler(program: str) -> bool:
     """Whether this is GCC or Clang itself. A vendor's compiler or a wrapper has its own package."""
     found = identify_compiler(program)
@@ -20,7 +28,7 @@ def is_system_compiler(program: str) -> bool:
 
 
 def advise_missing_program(case: Case) -> Case:
-    program = case.values["program"]
+    program = _Parts(case.values).program
     name = program_name(program)
     if name in ("cl", "nmake", "msbuild", "MSBuild"):
         return case.as_problem("msvc-missing")
@@ -44,24 +52,22 @@ def advise_missing_program(case: Case) -> Case:
 
 
 def advise_missing_compiler(case: Case) -> Case:
-    values = case.values
-    name = program_name(values.get("program") or values.get("tried", ""))
+    parts = _Parts(case.values)
+    name = program_name(parts.program or parts.tried)
     if name in ("cl", "icl") or (case.situation.os == "windows" and not name):
         return case.as_problem("msvc-missing")
-    parts = identify_compiler(name) if is_system_compiler(name) else None
-    tool = _PART_TOOLS.get(values.get("part", "")) or _LANGUAGE_TOOLS.get(
-        values.get("language", "")
-    )
-    if parts:
-        tool = name if system_packages.find_provider("program", name) else parts.name
+    compiler = identify_compiler(name) if is_system_compiler(name) else None
+    tool = _PART_TOOLS.get(parts.part) or _LANGUAGE_TOOLS.get(parts.language)
+    if compiler:
+        tool = name if system_packages.find_provider("program", name) else compiler.name
     # A build that lacks g++ usually lacks make and the C library's headers too.
-    if tool in ("g++", "c++") and "part" not in values and "identification is GNU" not in case.log:
+    if tool in ("g++", "c++") and not parts.part and "identification is GNU" not in case.log:
         tool = "gcc"
-    unusual = parts and (parts.version or (parts.triplet and tool != name))
-    language = {"CXX": "C++"}.get(values.get("language", ""))
+    unusual = compiler and (compiler.version or (compiler.triplet and tool != name))
+    language = {"CXX": "C++"}.get(parts.language)
     language = language or {"g++": "C++", "gfortran": "Fortran"}.get(tool or "")
     if "MPI wrapper compiler" in case.message:
         case = case.with_values(wrapper="yes")
     if unusual:
-        case = case.with_values(program=values.get("program") or name)
+        case = case.with_values(program=parts.program or name)
     return case.with_values(tool=tool, language=language, named="yes" if unusual else None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from buildmedic.checks.logs.advisers import Case
 from buildmedic.checks.logs.advisers.symbol_names import SymbolName
+from buildmedic.model.parts import Parts
 
 _INPUT = re.compile(
     r"(?P<archive>[^\s:(]{1,300}\.(?:a|lib))\(|(?P<object>[^\s:(]{1,300}\.o(?:bj)?)\b"
@@ -14,6 +15,10 @@ _INPUT = re.compile(
 _HEADER = re.compile(r"([\w.+-]{1,100}\.(?:h|hh|hpp|hxx|cuh)):\d+")
 _CXX_INPUT = re.compile(r"\.(?:cc|cpp|cxx|cu|hpp|hh|cuh)\b")
 _MOST_LINES = 5000
+
+
+class _Parts(Parts):
+    symbol: str
 
 
 class Clash(NamedTuple):
@@ -29,7 +34,7 @@ class Clash(NamedTuple):
 
 def classify(case: Case) -> Case:
     clashes = list(_read_clashes(case.log or case.nearby))
-    case = case.with_values(symbol=SymbolName.read(case.values.get("symbol", "")).short)
+    case = case.with_values(symbol=SymbolName.read(_Parts(case.values).symbol).short)
     if not clashes:
         return case
     clash = clashes[0]

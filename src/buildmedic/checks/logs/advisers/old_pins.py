@@ -14,8 +14,13 @@ from buildmedic.formats.quantities import format_list
 from buildmedic.logs.lines import Lines
 from buildmedic.model import Finding, Fix, Situation
 from buildmedic.model.fixes import runs_command
+from buildmedic.model.parts import Parts
 
 _PIN = r"^Collecting ([A-Za-z0-9][\w.-]*)(?:\[[\w,.-]*\])?==(\d[\w.]*) \(from -r "
+
+
+class _Parts(Parts):
+    build_error: str
 
 
 def with_environment_advice(finding: Finding, situation: Situation, lines: Lines) -> Finding:
@@ -52,7 +57,7 @@ def offers_environment(fix: Fix) -> bool:
 
 def blame_python(finding: Finding, package: str, python: str, fix: Fix) -> Finding:
     """Put the missing wheel before the error that followed from it, and `fix` first."""
-    error = finding.values.get("build_error", finding.summary)
+    error = _Parts(finding.values).build_error or finding.summary
     others = (each for each in finding.fixes if each.kind != "older-python")
     return replace(
         finding,

@@ -4,6 +4,7 @@ import re
 
 from buildmedic.checks.logs.advisers import Case
 from buildmedic.checks.logs.advisers.link_lines import find_link_command
+from buildmedic.model.parts import Parts
 
 _MARKER = (
     r"relocation truncated|relocation R_\w+ .*out of range|relocation overflow|offset overflow"
@@ -23,10 +24,13 @@ _SMALL_TABLE = re.compile(r"R_PPC64_(?:TOC|GOT)16(?:_DS)?$|R_AARCH64_LD64_GOTPAG
 _GPU_OBJECT = re.compile(r"\.cu\.o$|\.cuda\.o$")
 
 
+class _Parts(Parts):
+    relocation: str
+
+
 def explain(case: Case) -> Case:
-    relocation = next(
-        (v["relocation"] for v in (case.values, *case.all_values) if "relocation" in v), ""
-    )
+    named = (_Parts(each).relocation for each in (case.values, *case.all_values))
+    relocation = next(filter(None, named), "")
     reach = next((text for pattern, text in _REACHES if re.match(pattern, relocation)), None)
     # gold does not name the relocation.
     target = relocation or f"R_{(case.situation.arch or 'x86_64').upper()}"

@@ -9,6 +9,7 @@ from buildmedic.catalog.tables import python_modules
 from buildmedic.catalog.tables.table_format import is_older_release, parse_version, series
 from buildmedic.catalog.tables.wheel_releases import wheels
 from buildmedic.checks.logs.advisers import Case
+from buildmedic.model.parts import Parts
 
 _PYTHONS = tuple(f"3.{minor}" for minor in range(6, 16))
 # Import names that people ask pip for, and that no distribution has.
@@ -21,9 +22,19 @@ _DEPENDS_ON = re.compile(
 )
 
 
+class _Parts(Parts):
+    name: str
+    requirement: str
+    lacks: str
+    wheel: str
+    have: str
+    needs: str
+
+
 def advise_unavailable(case: Case) -> Case:
-    name = case.values["name"]
-    requirement = case.values.get("requirement", name)
+    parts = _Parts(case.values)
+    name = parts.name
+    requirement = parts.requirement or name
     wanted = re.search(r"(==|>=|~=|>)(\d[\w.]*)", requirement)
     if needs := _find_required_python(case, wanted[2] if wanted else ""):
         return case.as_problem("python-version-unsupported", needs=needs)
@@ -80,7 +91,7 @@ def advise_no_wheel(case: Case) -> Case:
     # uv rules out old releases first, so its last reason is the one that holds for the newest.
     if case.all_values:
         case = case.with_values(**case.all_values[-1])
-    lacks_python = case.values["lacks"] == "Python"
+    lacks_python = _Parts(case.values).lacks == "Python"
     offered = next((hint for hint in hints if hint.startswith("'cp") == lacks_python), "")
     minors = [int(minor) for minor in re.findall(r"'cp3(\d{1,2})", offered)]
     return case.with_values(
@@ -91,7 +102,7 @@ def advise_no_wheel(case: Case) -> Case:
 
 
 def advise_wheel_tags(case: Case) -> Case:
-    tags = re.search(r"-cp(\d)(\d+)-(\w+)-([\w.]+)\.whl$", case.values.get("wheel", ""))
+    tags = re.search(r"-cp(\d)(\d+)-(\w+)-([\w.]+)\.whl$", _Parts(case.values).wheel)
     if not tags:
         return case
     python, abi, platform = f"{tags[1]}.{tags[2]}", tags[3], tags[4]
@@ -112,9 +123,10 @@ def advise_wheel_tags(case: Case) -> Case:
 
 
 def advise_python_range(case: Case) -> Case:
-    have = case.values.get("have") or case.situation.python
+    parts = _Parts(case.values)
+    have = parts.have or case.situation.python
     try:
-        needs = SpecifierSet(case.values.get("needs", ""))
+        needs = SpecifierSet(parts.needs)
     except InvalidSpecifier:
         return case
     allowed = [python for python in _PYTHONS if f"{python}.9" in needs]
@@ -124,7 +136,7 @@ def advise_python_range(case: Case) -> Case:
     # With the running version unknown, an upper bound is what a current Python runs into.
     too_new = here > parse_version(allowed[-1]) if here else allowed[-1] != _PYTHONS[-1]
     return case.with_values(
-        name=case.values.get("name") or case.situation.package,
+        name=parts.name or case.situation.package,
         have=have,
         suitable=allowed[-1] if too_new else allowed[0],
         direction="older" if too_new else "newer",

@@ -9,6 +9,7 @@ from buildmedic.checks.logs.advisers import Case
 from buildmedic.checks.logs.advisers.link_lines import LoggedLinkCommand, find_link_command
 from buildmedic.checks.logs.advisers.symbol_names import SymbolName
 from buildmedic.formats.quantities import format_count
+from buildmedic.model.parts import Parts
 
 _MARKER = r"undefined (?:reference|symbol|hidden)|Undefined symbols|error LNK20"
 _MOST_SYMBOLS = 200
@@ -27,8 +28,17 @@ _PLACES = {
 SymbolCheck = Callable[[Case, list[SymbolName], LoggedLinkCommand], Case | None]
 
 
+class _Parts(Parts):
+    symbol: str
+    signature: str
+    link: bool
+    apple: bool
+
+
 def advise_undefined(case: Case) -> Case:
-    printed = (v.get("symbol") or v.get("signature") for v in case.all_values or [case.values])
+    printed = (
+        each.symbol or each.signature for each in map(_Parts, case.all_values or [case.values])
+    )
     names = list(dict.fromkeys(name for name in printed if name))[:_MOST_SYMBOLS]
     if not names:
         return case
@@ -105,7 +115,7 @@ def _check_known_library(
 def report_not_linked(case: Case, owners: list[Owner]) -> Case:
     """Report the first of these libraries as not linked. The fix names them all."""
     link = " ".join(dict.fromkeys(owner.link for owner in owners))
-    gnu_flags = re.fullmatch(r"-[\w+=-]+(?: -[\w+=-]+)*", link) and "apple" not in case.values
+    gnu_flags = re.fullmatch(r"-[\w+=-]+(?: -[\w+=-]+)*", link) and not _Parts(case.values).apple
     return case.as_problem(
         "library-not-linked",
         owner=owners[0].name,
@@ -172,10 +182,11 @@ def _advise_own_code(case: Case, symbol: SymbolName) -> Case:
 
 def advise_indirect(case: Case) -> Case:
     """Name the library to link when GNU ld finds the symbol only in an indirect dependency."""
+    parts = _Parts(case.values)
     named = re.search(r"lib([\w+.-]{1,80}?)\.so[.\d]*: error adding symbols: DSO", case.nearby)
-    if "link" in case.values or not named:
+    if parts.link or not named:
         return case
-    symbol = SymbolName.read(case.values.get("symbol", ""))
+    symbol = SymbolName.read(parts.symbol)
     case = case.with_values(symbol=symbol.short)
     if symbol.owner and symbol.owner.library == named[1]:
         return report_not_linked(case, [symbol.owner]).with_confidence("confirmed")

@@ -145,7 +145,7 @@ def _find_message(build: Build, entry: TestEntry, own: list[Hit]) -> tuple[int, 
     for kinds in (("exception", "crash", "build", "compile", "link"), ("loose",)):
         for hit in own:
             if hit.kind in kinds and hit.line != entry.line and not entry.signal:
-                return hit.line, hit.values.get("message") or plain[hit.line]
+                return hit.line, hit.message or plain[hit.line]
     for section in entry.sections:
         for at in section:
             if re.match(_PYTEST_PLACE, plain[at]):

@@ -13,6 +13,7 @@ from buildmedic.findings.factory import fill_text
 from buildmedic.model import Finding, Situation
 from buildmedic.model.findings import Doubt
 from buildmedic.model.fixes import runs_command
+from buildmedic.model.parts import Parts
 from buildmedic.model.scrubbing import scrub
 
 _UNKNOWN_ERRORS = frozenset(
@@ -26,6 +27,10 @@ _PERSONAL = (
     r"|\S*\*\*\*\S*|\b\d\d\d\d-\d\d-\d\d\S*"
 )
 _LONGEST_QUERY = 12
+
+
+class _Parts(Parts):
+    message: str
 
 
 def mark_doubt(finding: Finding, problem: Problem, situation: Situation) -> Finding:
@@ -61,7 +66,7 @@ def mark_guess(finding: Finding, situation: Situation) -> Finding:
     if is_own_code and finding.problem == "compile-error":
         return finding
     subject = situation.package or situation.dependency
-    if not (query := make_query(subject, finding.values.get("message", ""))):
+    if not (query := make_query(subject, _Parts(finding.values).message)):
         return finding
     why = f"{finding.why} To find other reports of it, search for `{query}`."
     return replace(finding, why=why, values={**finding.values, "query": query})

@@ -12,6 +12,8 @@ from buildmedic.checks.logs.ranking.hits import Build, Hit
 from buildmedic.logs import outline
 from buildmedic.logs.readers import Message
 from buildmedic.logs.readers.wrapper_errors import SERVICES
+from buildmedic.tools.front_ends import FRONT_ENDS
+from buildmedic.tools.front_ends.base import FrontEnd
 
 _PROBE_FILE = (
     r"(?i)(?:^|[/\\ ])(?:conftest|_configtest|cmTC_|CheckIncludeFile|CheckSymbolExists|testfile\.c"
@@ -178,15 +180,10 @@ def _find_retries(build: Build) -> Iterator[HarmlessRange]:
 
 def _repeats_failed_work(tool: str, success: str, failures: list[Message]) -> bool:
     tools = {relay.tool for relay in failures}
-    if tool == "pip":
-        texts = " ".join(relay.text for relay in failures if relay.tool == "pip")
-        names = re.findall(r"(?:wheels? for|Failed to build|install for) '?([\w.-]*\w)", texts)
+    if pattern := FRONT_ENDS.get(tool, FrontEnd).failed_package:
+        texts = " ".join(relay.text for relay in failures if relay.tool == tool)
         done = re.sub(r"[-_.]", "-", success.lower())
-        names = [
-            re.sub(r"[-_.]", "-", name.lower())
-            for name in names
-            if name not in ("one", "installable", "some")
-        ]
+        names = [re.sub(r"[-_.]", "-", name.lower()) for name in re.findall(pattern, texts)]
         return bool(names) and all(
             re.search(rf" {re.escape(n)}(?:-\d|[ :]|$)", done) for n in names
         )

@@ -19,6 +19,7 @@ from buildmedic.logs.readers.line_kind import classify_line
 from buildmedic.logs.results import TestEntry, TestOutput, read_tests
 from buildmedic.model import Location, Situation
 from buildmedic.model.debug import debug
+from buildmedic.model.parts import Parts
 
 # Besides the readers' kinds: a failed test, and a line that only a rule knows, by who said it.
 Kind = Literal[
@@ -37,6 +38,10 @@ _GENERIC_PROBLEMS = {
     "crash": "crash",
     "loose": "build-error",
 }
+
+
+class _Parts(Parts):
+    message: str
 
 
 @dataclass(eq=False, slots=True)
@@ -64,6 +69,11 @@ class Hit:
         """The problem's role. A warning stays a warning, whatever its adviser finds."""
         own = self.problem.role
         return self.refined.role if self.refined and own in _ERROR_ROLES else own
+
+    @property
+    def message(self) -> str:
+        """The error's own words, as its reader or rule captured them."""
+        return _Parts(self.values).message
 
     @property
     def is_error(self) -> bool:

@@ -64,8 +64,8 @@ def add_rerun_commands(report: Report) -> Report:
         _split_words(fix.command or "") for finding in report.findings for fix in finding.fixes
     }
     headline = report.headline
-    if "causes" in report.details:
-        pass  # These are separate builds, which the headline sums up.
+    if report.has_separate_builds:
+        pass
     elif report.verdict == "passed" and not failed:
         count = "1 test" if len(tests) == 1 else f"{len(tests):,} tests"
         headline = f"The run passed, but {count} passed only on a retry."

@@ -63,7 +63,7 @@ def choose_root(build: Build) -> Root | None:
         return None
     if root.hit.kind == "exception" and not root.hit.rule:
         root = _prefer_earlier_warning(build, root)
-    if not root.hit.rule and re.search(_VAGUE, root.hit.values.get("message", "")):
+    if not root.hit.rule and re.search(_VAGUE, root.hit.message):
         _record_decision(build, root.hit, "says that something failed, but not why")
         root = Root(root.hit, "possible")
     elif root.hit.kind in ("exception", "crash") and not _is_self_contained(build, root.hit):
@@ -73,7 +73,7 @@ def choose_root(build: Build) -> Root | None:
 
 def _prefer_earlier_warning(build: Build, root: Root) -> Root:
     """Blame an earlier warning when an unexplained exception follows it."""
-    message = root.hit.values["message"]
+    message = root.hit.message
     for hit in build.hits:
         if hit.harmless or not hit.rule or not 0 < root.hit.start - hit.line <= PRELUDE:
             continue
@@ -113,7 +113,7 @@ def _drop_handled(build: Build, errors: list[Hit]) -> list[Hit]:
     for first, second in pairwise(exceptions):
         if second.follows != "handling" or first.start == second.start or first.rule:
             continue
-        if second.rule or first.values["message"].startswith(_CONTROL_FLOW):
+        if second.rule or first.message.startswith(_CONTROL_FLOW):
             first.harmless = Harmless(Reason.HANDLED, build.number(second.line))
     return [hit for hit in errors if not hit.harmless]
 

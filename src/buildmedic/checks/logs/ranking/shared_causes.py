@@ -71,6 +71,7 @@ def add_cause_table(merged: Report, reports: Mapping[str, Report], noun: str) ->
         headline=_make_headline(reports, causes, noun),
         blocks=(table, *merged.blocks) if rows else merged.blocks,
         details={**merged.details, "causes": listed, f"{noun}s": verdicts},
+        has_separate_builds=True,
     )
 
 
