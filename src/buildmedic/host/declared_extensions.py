@@ -10,7 +10,7 @@ from buildmedic.host.files import read_text_file
 from buildmedic.host.project import Project, list_extension_tables
 from buildmedic.host.script_values import ScriptFacts
 from buildmedic.host.setup_script import DeclaredExtension, read_setup_script
-from buildmedic.sources.defined_modules import DefinedModule
+from buildmedic.sources.intent import Intent
 
 _CMAKE_MODULE = r"(?im)^(\s*)(?:python3?_add_library|(?:pybind11|nanobind)_add_module)\s*\(\s*(\w+)"
 _MESON_MODULE = r"(?m)^([ \t]*)[^#\n]*\.extension_module\(\s*'(\w+)'"
@@ -29,8 +29,8 @@ class Declarations:
     """For the build."""
     listed: tuple[DeclaredExtension, ...] = ()
     """The extensions in build files other than setup.py."""
-    defined: tuple[DefinedModule, ...] = ()
-    """The modules in its sources, if those were read."""
+    intent: Intent | None = None
+    """What its sources say, if those were read while an installer built them."""
 
     def list_extensions(self, facts: ScriptFacts) -> list[DeclaredExtension] | None:
         """Return None if setup.py cannot be followed."""

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -35,6 +36,8 @@ class PackageFile(NamedTuple):
     """Its path from the directory that holds the package."""
     text: str
     imports: tuple[OwnImport, ...] = ()
+    requires: tuple[str, ...] = ()
+    """The other packages that it imports at once and always, outside the standard library."""
 
     @property
     def module(self) -> str:
@@ -64,7 +67,16 @@ def read_package(directory: Path) -> Iterator[PackageFile]:
             _walk(tree, file, "condition" if file.is_for_some_systems else "none") if tree else ()
         )
         own = tuple(each for each in found if each.module.startswith(f"{directory.name}."))
-        yield file._replace(imports=own)
+        others = {*_list_required(tree)} - {directory.stem, *sys.stdlib_module_names}
+        yield file._replace(imports=own, requires=tuple(sorted(others)))
+
+
+def _list_required(tree: ast.Module | None) -> Iterator[str]:
+    for node in tree.body if tree else ():
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
 
 
 def walk_for_this_system(tree: ast.AST) -> Iterator[ast.AST]:

@@ -180,7 +180,14 @@ def _make_blocks(state: BuildState, results: list[tuple[str, str, StepResult]]) 
     if state.sdist:
         wheels += (("sdist", state.sdist.name),)
     if wheels:
-        yield Fields(f"Verified, in {_format_path(state.options.out)}", wheels)
+        yield Fields(
+            f"{_describe_outcome(lanes).capitalize()}, in {_format_path(state.options.out)}", wheels
+        )
+
+
+def _describe_outcome(lanes: Sequence[Lane]) -> str:
+    is_whole = not any(lane.published and lane.unchecked for lane in lanes)
+    return "verified" if is_whole else "built and partly checked"
 
 
 def _format_path(path: Path) -> str:
@@ -189,7 +196,7 @@ def _format_path(path: Path) -> str:
 
 def _make_headline(state: BuildState) -> str:
     verified, count = sum(bool(lane.published) for lane in state.lanes), len(state.labels)
-    tally = f"{verified} of {format_count(count, 'wheel')} verified"
+    tally = f"{verified} of {format_count(count, 'wheel')} {_describe_outcome(state.lanes)}"
     time = format_duration(state.seconds)
     lines = [f"{tally} in {time}."]
     if state.interrupted:
@@ -203,7 +210,7 @@ def _make_headline(state: BuildState) -> str:
 
 
 def _describe_limits(verified: Sequence[Lane]) -> Iterator[str]:
-    """Say what "verified" leaves out for these wheels."""
+    """Say what the check left out for these wheels."""
     reasons = (why for lane in verified for why in lane.unchecked)
     if reasons_text := "; ".join(dict.fromkeys(reasons)):
         yield f"Not checked: {reasons_text}."

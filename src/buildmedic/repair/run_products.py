@@ -83,6 +83,15 @@ class RunProducts:
         )
         return tuple(filter(Path.is_dir, places))
 
+    def list_untested(self) -> Iterator[str]:
+        """Only an installer's project says what it builds, and only an import runs the product."""
+        imported = any(each.modules or each.packages for each in self.packages)
+        for file in () if imported else self.binaries:
+            yield f"{file.name} was read, and not run; test it with --check"
+        if not self._is_direct and any(each.origin == "built" for each in self.packages):
+            name = os.path.basename(self._runner.command[0])
+            yield f"nothing lists all that {name} should have built; test it with --check"
+
     def _copies_files(self, attempt: Attempt) -> bool:
         build = self._runner.describe_build(attempt)
         commands = "\n".join(

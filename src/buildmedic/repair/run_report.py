@@ -11,7 +11,12 @@ from buildmedic.findings.plan.context import BuildContext
 from buildmedic.findings.plan.operations import PatchSources
 from buildmedic.findings.plan.planner import plan_fix
 from buildmedic.findings.plan.rendering import render_plan
-from buildmedic.formats.quantities import format_count, format_rough_duration, format_rough_size
+from buildmedic.formats.quantities import (
+    format_count,
+    format_list,
+    format_rough_duration,
+    format_rough_size,
+)
 from buildmedic.model import Block, Fields, Finding, Fix
 from buildmedic.model.debug import debug, suppress_errors
 from buildmedic.model.gaps import GapKind, kind_of
@@ -125,7 +130,10 @@ def _qualify_success(attempt: Attempt) -> tuple[str, str]:
         return "", ""
     if not product.checked and attempt.number == 1:
         return f", product not checked ({product.unchecked[0]})", ""
-    reasons = [f"\nNot checked: {reason}." for reason in product.unchecked[:_MOST_REASONS]]
+    if attempt.number == 1 and not product.unchecked[1:]:
+        return f", part of the product not checked ({product.unchecked[0]})", ""
+    reasons = [f"\nChecked: {format_list(product.checked, 3)}."] if product.checked else []
+    reasons += (f"\nNot checked: {reason}." for reason in product.unchecked[:_MOST_REASONS])
     if more := len(product.unchecked[_MOST_REASONS:]):
         reasons.append(f"\nNot checked: {more} more, which --json lists.")
     part = "part of the product" if product.checked else "the product"

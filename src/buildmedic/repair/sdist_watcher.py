@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from buildmedic.host.source_survey import SourceSurvey
 
 _MOST_SURVEYS = 50
+_SECONDS = 1
 _BUILD_FILES = ("setup.py", "pyproject.toml")
 
 
@@ -42,7 +44,7 @@ class SdistWatcher:
         if any(os.path.isfile(os.path.join(directory, name)) for name in _BUILD_FILES):
             from buildmedic.host.declared_extensions import read_declarations
             from buildmedic.host.project import read_project
-            from buildmedic.sources.defined_modules import list_defined_modules
+            from buildmedic.sources.intent import read_intent
             from buildmedic.sources.tree import SourceTree
 
             with (
@@ -52,8 +54,8 @@ class SdistWatcher:
                 self.declarations.append(read_declarations(read_project(Path(directory))))
                 if self._keep:
                     self._keep(Path(directory), self.declarations[-1])
-                defined = tuple(list_defined_modules(SourceTree(Path(directory))))
-                self.declarations[-1] = replace(self.declarations[-1], defined=defined)
+                intent = read_intent(SourceTree(Path(directory)), time.monotonic() + _SECONDS)
+                self.declarations[-1] = replace(self.declarations[-1], intent=intent)
         if os.path.isfile(os.path.join(directory, "PKG-INFO")):
             from buildmedic.host.source_survey import survey_sources
 

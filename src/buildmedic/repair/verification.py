@@ -119,6 +119,7 @@ def _check_products(runner: Runner, attempt: Attempt, products: "RunProducts") -
         tuple(each.log for each in runner.attempts),
         host_libraries=products.host_libraries,
         started=runner.tree.started,
+        is_tested=bool(runner.settings.check),
     )
     result = check_product(
         products.packages,
@@ -130,7 +131,10 @@ def _check_products(runner: Runner, attempt: Attempt, products: "RunProducts") -
     if not result.findings and attempt.report.verdict != "suspect":
         result = merge_checks([result, check_failed_targets(runner.settings.cwd, settings)])
     unchecked = ProductCheck(unchecked=tuple(products.unchecked))
-    return merge_checks([result, unchecked, _check_silenced_errors(runner, attempt)])
+    result = merge_checks([result, unchecked, _check_silenced_errors(runner, attempt)])
+    if result.status == "checked" and not settings.is_tested:
+        return replace(result, unchecked=tuple(products.list_untested())[:1])
+    return result
 
 
 def _check_silenced_errors(runner: Runner, attempt: Attempt) -> ProductCheck:

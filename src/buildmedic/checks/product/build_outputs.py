@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from buildmedic.binaries.elf import read_elf
 from buildmedic.model import Evidence, InputError
+from buildmedic.model.scrubbing import shorten
 
 _MADE = re.compile(
     rb" -o +(?:\S*/)?([\w.+-]+\.(?:so|ptx|cubin|fatbin))\b"
@@ -28,6 +29,15 @@ _GIVES_UP = re.compile(
 _COPIES = re.compile(
     rb"-- (?:Installing|Up-to-date): |Installing \S+ to /|(?:/\S*/)?(?:install|cp) "
 )
+_FAILED_PROBE = re.compile(
+    rb"-- (?:Could NOT find|(?:Performing Test|Looking for) .* - (?:Failed|not found|NOTFOUND))"
+    rb"|(?:dependency|Library|Has header|Checking|Compiler for|Program|Header) .*: NO\b"
+    rb"|(?i:\b(?:building|compiling|continuing) without|\bfall(?:ing)? ?back to (?:the )?(?:pure|cpu)"
+    rb"|(?:support|extension|backend|kernels?|module)s? (?:is |are |will be )?(?:disabled|skipped)"
+    rb"|\b(?:disabling|skipping) (?:\S+ ){0,3}(?:support|extension|backend|kernel)(?!.*up-to-date))"
+)
+# The tools ask these for their own sake, and have another way.
+_ROUTINE_PROBE = re.compile(rb"(?i)pthread|pkg-?config|Found CMake|\bgit\b|ninja|ccache|doxygen")
 _LARGEST_READ = 64 << 20
 
 
@@ -63,6 +73,19 @@ def read_command_words(logs: Sequence[Path]) -> set[str]:
     """Return the words of the lines that compile or link."""
     lines = filter(_COMPILES.search, _read_lines(logs))
     return set(map(os.fsdecode, {word for line in lines for word in line.split()}))
+
+
+def read_compile_commands(logs: Sequence[Path]) -> list[str]:
+    return [os.fsdecode(line) for line in _read_lines(logs) if b" -c " in line or b"rustc" in line]
+
+
+def find_failed_probe(logs: Sequence[Path]) -> str:
+    """Return the first line in which a build that passed says that it goes without something."""
+    for line in _read_lines(logs):
+        if (found := _FAILED_PROBE.search(line[:300])) and not _ROUTINE_PROBE.search(line):
+            start = 0 if found.start() < 40 and not line.startswith(b"DEBUG") else found.start()
+            return shorten(os.fsdecode(line[start:]), 120)
+    return ""
 
 
 def read_source_names(binary: Path) -> set[str]:

@@ -1,7 +1,7 @@
 """The check that ends a build: is everything that was meant to be built there, and does it load?"""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -12,6 +12,8 @@ from buildmedic.checks.product.products import (
     PythonProduct,
     merge_checks,
 )
+
+_SHARE_OF_TIME = 0.25
 
 
 def check_product(
@@ -73,20 +75,34 @@ def check_sources_used(
     in_tree: Sequence[Path] = (),
 ) -> ProductCheck:
     """Say what each directory of sources has that did not reach the product, or did so stale."""
-    from buildmedic.checks.product.stale_inputs import list_stale_inputs
+    from buildmedic.checks.product.open_questions import list_open_questions
+    from buildmedic.checks.product.stale_inputs import list_reused_inputs, list_stale_inputs
     from buildmedic.checks.product.unbuilt_sources import SourceAccount
+    from buildmedic.sources.intent import read_intent
+    from buildmedic.sources.tree import SourceTree
 
     built = [each for each in packages if each.origin == "built"]
     binaries = [*in_tree, *(file for each in built for file in each.binaries)]
+    deadline = time.monotonic() + (settings.seconds or float("inf")) * _SHARE_OF_TIME
     reasons: list[str] = []
+    questions: list[Iterable[str]] = []
     for source in filter(None, dict.fromkeys([*(each.source for each in built), directory])):
         own = [each for each in built if each.source == source]
-        reasons += islice(SourceAccount(own, binaries, settings).list_absent(source), 2)
+        tree, account = SourceTree(source), SourceAccount(own, binaries, settings)
+        intent = read_intent(tree, deadline if own else 0)
+        reasons += islice(account.list_absent(tree, intent.modules), 2)
         directories = [each for package in own for each in package.directories]
         reasons += islice(list_stale_inputs(source, binaries, directories, settings), 1)
-    for package in built:
-        if package.declarations and not package.source:  # An installer has deleted its sources.
-            account = SourceAccount([package], package.binaries, settings)
-            absent = account.list_absent_modules(package.declarations.defined)
-            reasons += (f"in {package.label}, {reason}" for reason in islice(absent, 2))
+        questions += (list_open_questions(each, intent, account, settings) for each in own)
+        questions += [list_reused_inputs(tree, binaries, settings)] if own else []
+    # An installer has deleted the sources of these. One without packages only holds declarations.
+    for package in (each for each in built if not each.source):
+        account = SourceAccount([package], package.binaries, settings)
+        seen = package.declarations.intent if package.declarations else None
+        absent = account.list_absent_modules(seen.modules if seen else ())
+        reasons += (f"in {package.label}, {reason}" for reason in islice(absent, 2))
+        if package.packages or package.modules:
+            questions.append(list_open_questions(package, seen, account, settings))
+    if not (settings.is_tested or reasons):
+        reasons += (reason for each in questions for reason in islice(each, 1))
     return ProductCheck(unchecked=tuple(reasons))

@@ -73,6 +73,8 @@ class CheckSettings:
     """The directories of the frameworks that load an op, and so supply their own libraries."""
     started: int | None = None
     """When the build began, in ns, if it could reuse the files of an earlier one."""
+    is_tested: bool = False
+    """A test of the user's runs too, and must pass."""
 
 
 @dataclass(frozen=True, slots=True)

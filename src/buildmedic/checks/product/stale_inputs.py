@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -18,10 +19,12 @@ from buildmedic.checks.product.source_tree import list_included
 from buildmedic.host.build_files import walk
 from buildmedic.host.native_sources import UNIT_SUFFIXES
 from buildmedic.model import InputError
+from buildmedic.sources.tree import SourceTree, is_aside
 
 _GPU_CODE = (".ptx", ".cubin", ".fatbin")
 _COMPILED = (".a", ".o", ".so", *_GPU_CODE)
 _TEMPLATES = (".in", ".tp", ".j2", ".jinja")
+_INCLUDED = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl", ".def", ".pxd", ".pxi", *_TEMPLATES)
 _GENERATED_FROM = (".pyx", ".pxd", ".i", ".pyf", ".y", ".l")
 # A checkout or an unpacked archive writes its files one after another.
 _MARGIN_NS = 2_000_000_000
@@ -56,6 +59,35 @@ def list_stale_inputs(
             # A file that this run wrote is one that the build generates each time.
             if made + _MARGIN_NS < origin.stat().st_mtime_ns < (settings.started or math.inf):
                 yield f"{file.name} is older than {origin.name}, and was not made again"
+
+
+def list_reused_inputs(
+    tree: SourceTree, binaries: Sequence[Path], settings: CheckSettings
+) -> Iterator[str]:
+    """Say what the build took as it found it, where no record shows that it is up to date."""
+    words = read_command_words(settings.logs)
+    named = {*map(os.path.basename, words), *tree.build_words, *(file.name for file in binaries)}
+    named |= {f"lib{word.removeprefix('-l')}.a" for word in named}
+    files = list(walk([tree.root]))
+    began = settings.started or math.inf
+    old = [f for f in files if f.name in named and f.suffix in _COMPILED and _date(f) < began]
+    for file in old:
+        is_shipped = file.relative_to(tree.root).parts[0] not in ("build", "target", "_skbuild")
+        if is_shipped and file.suffix in (".a", ".o"):
+            yield f"{file.name} was linked as the build found it"
+    has_records = any(f.suffix == ".d" or f.name == ".ninja_deps" for f in files)
+    if not old or has_records or settings.started is None:
+        return
+    scripts = {script.path for script in tree.build_scripts}
+    inputs = [p for p in tree.paths if p in scripts or (p.endswith(_INCLUDED) and not is_aside(p))]
+    oldest = min(old, key=_date)
+    for path in inputs:
+        if _date(oldest) + _MARGIN_NS < _date(tree.root / path) < began:
+            yield f"{oldest.name} is older than {path}, and was not made again"
+
+
+def _date(file: Path) -> int:
+    return file.lstat().st_mtime_ns
 
 
 def _list_origins(file: Path, by_stem: dict[str, list[Path]]) -> list[Path]:

@@ -22,22 +22,18 @@ from buildmedic.checks.product.build_outputs import (
 from buildmedic.checks.product.left_out import can_build_gpu_code
 from buildmedic.checks.product.products import CheckSettings, PythonProduct
 from buildmedic.host.native_sources import find_mentions
-from buildmedic.host.package_code import LOADS_BY_PATH
 from buildmedic.model import InputError
 from buildmedic.sources.defined_modules import (
     DefinedModule,
     is_for_others,
-    list_defined_modules,
     list_own_units,
 )
+from buildmedic.sources.intent import registers_itself
 from buildmedic.sources.tree import SourceTree, is_aside
 
 _DEFINES_NAME = re.compile(
     r"""(?m)^[^\n/*]*?(?:\{\s*"(\w+)"\s*,[^{};]*METH_|\.def\(\s*"(\w+)["(]"""
     r"""|\b(?:REGISTER_OP\(\s*"|TORCH_LIBRARY\(\s*)(\w+))"""
-)
-_REGISTERS_ITSELF = re.compile(
-    r"(?m)\(\(constructor|^[\w :]*(?:Regist|REGISTER|TORCH_LIBRARY)\w*\b"
 )
 _IS_FOR_GPU = re.compile(r"(?i)cuda|gpu|\.cu$")
 _HAS_MAIN = re.compile(r"(?m)^(?:int +)?main *\(")
@@ -55,44 +51,40 @@ class SourceAccount:
         self, products: Sequence[PythonProduct], binaries: Sequence[Path], settings: CheckSettings
     ) -> None:
         self._products, self._binaries, self._settings = products, binaries, settings
+        self.has_binaries = bool(binaries)
         modules = (*(name for each in products for name in each.modules), *settings.optional)
-        self._stems = {file.name.partition(".")[0] for file in binaries}
-        self._stems |= {name.rpartition(".")[2] for name in modules}
+        self.stems = {file.name.partition(".")[0] for file in binaries}
+        self.stems |= {name.rpartition(".")[2] for name in modules}
 
     def list_absent_modules(self, defined: Iterable[DefinedModule]) -> Iterator[str]:
         for path, names in defined:
-            is_held = any(name in self._stems or self._holds(f"PyInit_{name}\0") for name in names)
-            if not is_held and self._is_possible(path):
+            is_held = any(name in self.stems or self.holds(f"PyInit_{name}\0") for name in names)
+            if not is_held and self.is_possible(path):
                 yield f"{path} defines the module {names[0]}, which the product does not have"
 
-    def list_absent(self, source: Path) -> Iterator[str]:
+    def list_absent(self, tree: SourceTree, modules: Sequence[DefinedModule]) -> Iterator[str]:
         deadline = time.monotonic() + (self._settings.seconds or float("inf")) * _SHARE_OF_TIME
-        tree = SourceTree(source)
-        modules = list(list_defined_modules(tree))
         yield from self.list_absent_modules(modules)
         # A file from an earlier build vouches for its sources only where it could be up to date.
         old = {posixpath.basename(p) for p in tree.paths} if self._settings.started is None else ()
         earlier = [file for file in self._binaries if file.name not in old]
         compiled = read_compiled_names(self._settings.logs, earlier)
-        failed = read_failed_names(self._settings.logs[-1:]) - self._linked
+        failed = read_failed_names(self._settings.logs[-1:]) - self.linked
         judged = {module.path for module in modules}
         for path in list_own_units(tree):
             name = posixpath.basename(path)
             parts = path.split("/")  # Meson names an object for its source's path.
             names = {"_".join(parts[at:]) for at in range(len(parts))}
             if time.monotonic() > deadline:
-                yield f"there was no time to compare all of {source.name} with the product"
+                yield f"there was no time to compare all of {tree.root.name} with the product"
                 return
             if name in failed:
                 yield f"the compiler reported an error in {path}, and the build went on"
-            elif names & compiled or name.partition(".")[0] in self._stems:
+            elif names & compiled or name.partition(".")[0] in self.stems:
                 yield from self._list_absent_parts(tree, path)
             elif (compiled or earlier) and path not in judged and self._is_wanted_file(tree, path):
                 yield f"nothing shows that {path} was compiled"
         yield from self._list_absent_architectures(tree)
-        for script in () if self._products else tree.python_files:
-            if LOADS_BY_PATH.search(script.text):
-                yield f"{script.path} loads a library, and was not imported"
         for product in self._products:
             yield from _list_absent_packages(tree, product)
 
@@ -104,31 +96,29 @@ class SourceAccount:
             return
         if not self._binaries:
             return
-        if re.search(r"\bdlopen *\(", text):
-            yield f"{path} loads libraries when it runs"
         has_program = any("." not in file.name for file in self._binaries)
         if self._products and _HAS_MAIN.search(text) and not has_program:
             yield f"{path} was compiled as a program, and the product has none"
         for name in dict.fromkeys("".join(found) for found in _DEFINES_NAME.findall(text)):
-            if not self._holds(name):
+            if not self.holds(name):
                 mentions = find_mentions(name, [str(tree.root / path)])
                 conditions = [" ".join(each.conditions) for each in mentions]
                 if conditions and all(self._is_wanted(tree, each) for each in conditions):
                     yield f"{path} defines {name}, which no compiled file has"
         asks_for_openmp = "pragma omp" in text and re.search("(?i)openmp", tree.build_text)
-        if asks_for_openmp and not any(map(self._holds, _OPENMP_RUNTIME)):
+        if asks_for_openmp and not any(map(self.holds, _OPENMP_RUNTIME)):
             yield f"{path} was compiled without OpenMP, which the build files ask for"
         # A linker takes from an archive only what something refers to.
-        is_dropped = bool(self._linked) and posixpath.basename(path) not in self._linked
+        is_dropped = bool(self.linked) and posixpath.basename(path) not in self.linked
         namesakes = [each for each in tree.paths if each.endswith(f"/{posixpath.basename(path)}")]
-        if self._linked and namesakes[1:]:  # Its name proves nothing.
+        if self.linked and namesakes[1:]:  # Its name proves nothing.
             functions = re.findall(r"(?m)^\w[^=;{}\n]*?(\w+) *\([^()]*\)\s*\{", text)
-            is_dropped = bool(functions) and not any(map(self._holds, functions))
-        if is_dropped and not path.endswith(".cu") and _REGISTERS_ITSELF.search(text):
+            is_dropped = bool(functions) and not any(map(self.holds, functions))
+        if is_dropped and not path.endswith(".cu") and registers_itself(text):
             yield f"{path} registers itself, and was compiled but not linked"
 
     @cached_property
-    def _linked(self) -> set[str]:
+    def linked(self) -> set[str]:
         """Empty unless every file names its sources."""
         names = [read_source_names(file) - {"crtstuff.c"} for file in self._binaries]
         return set().union(*names) if all(names) else set()
@@ -137,7 +127,7 @@ class SourceAccount:
         """Return whether code under this condition was meant to be compiled here."""
         words = re.findall(r"(?<![!\w])[A-Za-z_]\w*", condition)
         is_option = any(word in tree.build_words or word in _SET_BY_FLAGS for word in words)
-        is_for_here = is_option and not is_for_others(condition) and self._is_possible(condition)
+        is_for_here = is_option and not is_for_others(condition) and self.is_possible(condition)
         return is_for_here or not condition
 
     def _list_absent_architectures(self, tree: SourceTree) -> Iterator[str]:
@@ -150,16 +140,16 @@ class SourceAccount:
                     yield f"the build files ask for sm_{number}, which no compiled file has"
 
     def _is_wanted_file(self, tree: SourceTree, path: str) -> bool:
-        return _is_meant(tree, path) and self._is_possible(path)
+        return _is_meant(tree, path) and self.is_possible(path)
 
-    def _is_possible(self, subject: str) -> bool:
+    def is_possible(self, subject: str) -> bool:
         return self._can_build_gpu_code if _IS_FOR_GPU.search(subject) else True
 
     @cached_property
     def _can_build_gpu_code(self) -> bool:
         return any(can_build_gpu_code(p.python, self._settings.env) for p in self._products[:1])
 
-    def _holds(self, text: str) -> bool:
+    def holds(self, text: str) -> bool:
         for file in self._binaries:
             with (
                 contextlib.suppress(OSError, ValueError),

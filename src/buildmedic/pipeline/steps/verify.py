@@ -166,6 +166,7 @@ def _describe_installed(
         tuple(re.findall(r"[^\s=]+", " ".join(options.config_setting))),
         Situation(isolated=lane.isolated),
         optional=tuple(options.optional),
+        is_tested=bool(options.test),
     )
     clean = describe_python(environment.python, env=lane.clean_env(environment))
     installed = find_installed(clean, None, named=[requirement_name(wheel.distribution)])
