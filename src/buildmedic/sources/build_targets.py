@@ -23,7 +23,8 @@ _STARTS_PROGRAM = re.compile(
 )
 _BUILD_TOOL = re.compile(
     r"""["'](?:\S*/)?(g?make|nvcc|hipcc|g?cc|[cg]\+\+|clang\S*|gfortran|cargo|go|swig|bazel"""
-    r"""|(?:ba)?sh|configure|\w+\.sh)["' ]|link_(executable|shared)|["'](?:CC|CXX|NVCC)["']"""
+    r"""|(?:ba)?sh|configure|\w+\.sh|cython\w*|Cython\.[\w.]+|[\w.]*f2py)["' ]"""
+    r"""|link_(executable|shared)|["'](?:CC|CXX|NVCC)["']"""
 )
 
 

@@ -32,7 +32,8 @@ _COPIES = re.compile(
 _FAILED_PROBE = re.compile(
     rb"-- (?:Could NOT find|(?:Performing Test|Looking for) .* - (?:Failed|not found|NOTFOUND))"
     rb"|(?:dependency|Library|Has header|Checking|Compiler for|Program|Header) .*: NO\b"
-    rb"|(?i:\b(?:building|compiling|continuing) without|\bfall(?:ing)? ?back to (?:the )?(?:pure|cpu)"
+    rb"|(?i:\b(?:building|compiling|continuing) without"
+    rb"|\bfall(?:ing)? ?back to (?:the )?(?:pure|cpu)"
     rb"|(?:support|extension|backend|kernels?|module)s? (?:is |are |will be )?(?:disabled|skipped)"
     rb"|\b(?:disabling|skipping) (?:\S+ ){0,3}(?:support|extension|backend|kernel)(?!.*up-to-date))"
 )

@@ -141,5 +141,6 @@ def _list_unpackaged(product: PythonProduct, outputs: Mapping[str, BuildOutput])
     if absent and product.source and not product.editable:
         scripts = (f for f in walk([product.source]) if f.name in _SCRIPTS or f.suffix == ".py")
         words = {word for script in scripts for word in re.findall(r"\w+", read_text_file(script))}
+        words.update(file.stem for file in walk(product.directories))
         for stem in filter(words.__contains__, absent):
             yield f"{outputs[stem].name} was built, and is not in {product.label}"
