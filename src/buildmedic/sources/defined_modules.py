@@ -18,7 +18,7 @@ _IS_FOR_OTHERS = re.compile(
     r"(?i)(?<![a-z])(?:win(?:32|64|dows|api|reg|io)?|nt|msvc|msc|mac(?:os)?x?|osx|darwin|apple|ios|\w*bsd"
     r"|sunos|solaris|aix|android|emscripten|wasm|pypy|py2|python2|hip|rocm|mps|metal|xpu|sycl|npu"
     r"|mlu|musa|arm\w*|aarch64|neon|sve|ppc\w*|vsx|s390x?|riscv\w*|version|debug|tests?|bench\w*"
-    r"|fuzz\w*)(?![a-z])"
+    r"|fuzz\w*|(?<=_)test\w+)(?![a-z])"
 )
 
 

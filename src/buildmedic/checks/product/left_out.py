@@ -36,6 +36,10 @@ def is_same_module(declared: str, module: str) -> bool:
     return f".{module}".endswith(f".{declared}") or f".{declared}".endswith(f".{module}")
 
 
+def is_for_tests(module: str) -> bool:
+    return bool(re.search(r"(?:^|\.)(?:tests?\.|_test|test_)", module))
+
+
 def find_started_extensions(log: Path) -> dict[str, int]:
     """Return each extension that setuptools began to build, with its line in the log."""
     lines: dict[str, int] = {}
@@ -64,6 +68,7 @@ def check_left_out(product: PythonProduct, settings: CheckSettings) -> ProductCh
     findings, unchecked = [], []
     for each in sorted(declared, key=lambda each: not each.name):
         waived = any(not each.name or is_same_module(each.name, m) for m in settings.optional)
+        waived |= bool(built) and is_for_tests(each.name)
         if waived or each in built or _find_gate(each, "platform"):
             continue
         if (
