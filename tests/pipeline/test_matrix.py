@@ -137,6 +137,14 @@ def test_preflight_stops_before_any_environment_is_made(tmp_path):
     assert report.findings[0].problem == "compiler-missing"
 
 
+def test_a_command_of_ones_own_cannot_build_for_an_excluded_python(tmp_path):
+    source = projects.extension_project(tmp_path / "src")
+    write(source, {"pyproject.toml": '[project]\nname = "tiny"\nrequires-python = "<3"\n'})
+    report = build(source, tmp_path, build_command="true")
+    assert statuses(report) == {"preflight": "failed"}
+    assert report.findings[0].problem == "python-version-unsupported"
+
+
 @pytest.mark.full
 def test_fix_repairs_the_build_and_says_how(tmp_path):
     need("cc")

@@ -66,12 +66,24 @@ def test_a_killed_run_is_undone_by_the_next(tree, seed):
             time.sleep(chance.random() * chance.choice([0.001, 0.01, 0.1]))
             save_a_file()
         os.killpg(process.pid, signal.SIGKILL)
-    # A killed linker leaves an unfinished program, which make takes for up to date.
-    if not os.access(tree / "app", os.X_OK):
-        (tree / "app").unlink(missing_ok=True)
     assert tree.run("make", fix=True).verdict == "passed"
     tree.shell("./app")
     assert_untouched(tree)
+
+
+@pytest.mark.parametrize("size", [0, 4096])
+def test_a_program_that_a_killed_linker_left_is_made_again(project, size):
+    kill = f"head -c {size} /dev/zero > app; rm armed; kill -9 0"
+    script = f'case "$*" in *-fcommon*"-o app") [ -e armed ] && {{ {kill}; }};; esac\nexec cc "$@"'
+    rules = "app: main.o count.o\n\t./link $(CFLAGS) $^ -o $@\n"
+    project.write({**COMMON, "Makefile": rules, "link": f"#!/bin/sh\n{script}", "armed": ""})
+    project.write({"empty.o": ""})
+    argv = [sys.executable, "-m", "buildmedic", "run", "--fix", "--", "make"]
+    options = {"cwd": project.root, "env": project.env, "capture_output": True}
+    subprocess.run(argv, start_new_session=True, **options)
+    assert (project / "app").stat().st_size == size and (project / ".buildmedic-undo").exists()
+    project.fix("make")
+    project.shell("./app && test -e empty.o")
 
 
 def test_a_prebuilt_library_that_has_no_rule_is_put_back_for_the_build(project):

@@ -145,7 +145,7 @@ def test_an_error_that_make_ignores_is_named(project):
             "that tools/more.c was compiled",
         ),
         ({"bad.c": "int x = ;"}, "make; cc -c bad.c | tee log", "an error in bad.c"),
-        ({"use.py": "import ctypes\nctypes.CDLL('libk.so')"}, "make", "use.py loads a library"),
+        ({}, "make", "was read, and not run; test it with --check"),
         (
             {"o/k.c": "int k=1;"},
             "cc -shared o/k.c -o ../libk.so; make RPATH=-Wl,-rpath,$PWD/..",
@@ -165,7 +165,7 @@ def test_a_plain_build_is_checked_only_if_nothing_is_unaccounted_for(
     project.write(
         {"Makefile": rules, "k.c": "int k;", "app.c": "extern int k;\nint main() { return k; }"}
     )
-    assert_checked(project.run("sh", "-c", "make"))
+    assert_checked(project.run("sh", "-c", "make", check="./app"))
     project.write(files).shell("rm app libk.so")
     assert reason in list_unchecked(project.run("sh", "-c", command))
 

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from buildmedic.findings.plan import operations as op
 from buildmedic.findings.plan.build_tree import OBJECTS, read_clock
@@ -17,6 +18,7 @@ from buildmedic.formats.files import write_atomically
 from buildmedic.host import cmake_cache
 from buildmedic.host.conda_prefix import unregister_prefix
 from buildmedic.host.distributions import read_installed_versions
+from buildmedic.host.files import read_text_file
 from buildmedic.host.snapshot import copy_project
 from buildmedic.repair.attempt import Attempt, Runner
 from buildmedic.repair.journal import Journal
@@ -26,6 +28,8 @@ from buildmedic.tools.package_managers import PACKAGE_MANAGERS
 
 # These would send a package somewhere other than the target environment.
 _REDIRECT_INSTALLS = ("PIP_TARGET", "PIP_PREFIX", "PIP_ROOT", "PIP_USER", "PIP_PYTHON")
+_OUTPUT = re.compile(r" -o +((?:[\w.+/-]*/)?[\w+-]+(?:\.[\w.-]*\b(?:o|so)|\.s?o)?)(?!\S)")
+_LOG_BYTES = 4 << 20
 _NOT_FOUND = r"No such file|No rule to make|cannot find|cannot open|missing and no known rule"
 
 
@@ -50,6 +54,14 @@ class Execution:
             self._environment.save(self._build.interpreter)
         for operation in self._change.operations:
             self._perform(operation)
+        with contextlib.suppress(OSError):  # The tree may be read-only.
+            self._journal.expect_outputs(self._list_outputs())
+
+    def _list_outputs(self) -> list[Path]:
+        """Return the files of the tree that the last attempt's compilers were told to write."""
+        names = dict.fromkeys(_OUTPUT.findall(read_text_file(self._build.log, _LOG_BYTES)))
+        paths = (Path(os.path.realpath(self._build.directory / name)) for name in names)
+        return [path for path in paths if path.is_relative_to(self._runner.journal_tree)]
 
     def restore_needed(self, attempt: Attempt) -> bool:
         """Put back what the attempt missed and could not make. Returns whether there was any."""

@@ -21,10 +21,12 @@ from buildmedic.host.build_files import UNDO_DIRECTORY
 from buildmedic.model.debug import debug
 
 _JOURNAL = "journal"
+_HEADER_BYTES = 16
+_Kind = Literal["product", "edit", "cache", "rename", "output"]
 
 
 class _Record(NamedTuple):
-    kind: Literal["product", "edit", "cache", "rename"]
+    kind: _Kind
     """A product is moved to `other`, an edit or cache has a copy there, and a rename keeps it."""
     path: str
     other: str
@@ -47,6 +49,11 @@ class Journal:
         for record in self._record("product", paths):
             with contextlib.suppress(FileNotFoundError):
                 _move(*self._locate(record))
+
+    def expect_outputs(self, paths: Iterable[Path]) -> None:
+        """Name files that the build will write, so that recovery can remove unfinished ones."""
+        if wanted := [path for path in paths if not _is_unfinished(path)]:
+            self._record("output", wanted)
 
     def write(self, path: Path, data: bytes, kind: Literal["edit", "cache"] = "edit") -> None:
         path = path.resolve()
@@ -89,7 +96,7 @@ class Journal:
 
     def _record(
         self,
-        kind: Literal["product", "edit", "cache", "rename"],
+        kind: _Kind,
         paths: Sequence[Path],
         other: Path | None = None,
         digest: str = "",
@@ -161,9 +168,21 @@ class Journal:
                     for line in file:
                         journal._records.append(_Record(*json.loads(line)))
                 count += len(journal._records)
+                for record in journal._records:
+                    path = journal._locate(record)[0]
+                    if record.kind == "output" and _is_unfinished(path):
+                        path.unlink()
                 journal.roll_back(replace=False)
         _remove_if_unused(tree / UNDO_DIRECTORY)
         return count
+
+
+def _is_unfinished(path: Path) -> bool:
+    """Assemblers and linkers create their file first, and write its header last."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return not any(file.read(_HEADER_BYTES))
 
 
 def _remove_if_unused(root: Path) -> None:

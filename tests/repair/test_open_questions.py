@@ -1,0 +1,86 @@
+"""Ways of building and loading that only a test can vouch for."""
+
+import sys
+
+import pytest
+
+from support.builds import COMMON, assert_checked, install, write_package
+from support.projects import build, c_module, extension_project
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")
+
+IN_PLACE = ("python", "setup.py", "build_ext", "--inplace")
+SWITCHED = c_module(before="#ifdef WITH_FAST_PATH\nint fast_path;\n#endif")
+ADDS_A_TYPE = 'void add_tree(PyObject *m) {\nPyModule_AddIntConstant(m, "T", 1);\n}'
+
+
+def list_unchecked(report):
+    assert report.verdict == "passed"
+    return " ".join(report.details["product"]["not_checked"])
+
+
+@pytest.mark.parametrize(
+    ("files", "script", "reason"),
+    [
+        ({"fast.c": SWITCHED}, "", "the code under WITH_FAST_PATH in fast.c"),
+        ({"fast.c": c_module(before=ADDS_A_TYPE)}, "", "nothing calls add_tree of fast.c"),
+        ({"fast.c": c_module(answer='!PyCapsule_Import("a.b", 0)')}, "", "calls PyCapsule_Import"),
+        ({"tiny/io.py": "import ctypes\nopen = lambda n: ctypes.CDLL(n)"}, "", "loads a library"),
+        ({"tiny/plot.py": "import no_such_plotter"}, "", "needs no_such_plotter"),
+        ({}, "os.system('make -v')", "setup.py runs a build of its own"),
+        ({}, "print('-- Could NOT find FFTW')", "went on without something: -- Could NOT find"),
+        ({}, "cythonize = list\nmodules += cythonize([])", "calls cythonize, and no compiled"),
+    ],
+)
+def test_the_question_is_named(project, files, script, reason):
+    project.venv()
+    write_package(project, script)
+    project.write(files)
+    assert reason in list_unchecked(project.run(*IN_PLACE))
+
+
+def test_a_switch_that_is_on_or_a_passing_test_leaves_no_question(project):
+    project.venv()
+    write_package(project, "", SWITCHED)
+    assert_checked(project.run(*IN_PLACE, check="python -c 'import tiny._fast'"))
+    write_package(project, "modules[0].define_macros = [('WITH_FAST_PATH', '1')]", SWITCHED)
+    assert_checked(project.run(*IN_PLACE, "--force"))
+
+
+def test_a_repaired_program_is_called_fixed_only_after_a_test(project):
+    project.write({**COMMON, "Makefile": "app: main.o count.o\n\t$(CC) $^ -o $@\n"})
+    headline = project.fix("make").headline
+    assert "Fixed" not in headline and "Not checked: app was read, and not run" in headline
+    project.shell("rm app *.o")
+    assert project.fix("make", check="./app").headline.startswith("Fixed in 2 attempts")
+
+
+def test_a_script_does_not_say_what_it_should_build(project):
+    project.venv()
+    write_package(project)
+    report = project.run("sh", "-c", " ".join(IN_PLACE))
+    assert "nothing lists all that sh should have built" in list_unchecked(report)
+
+
+def test_a_header_that_changed_after_a_reused_object_is_named(project):
+    project.venv()
+    write_package(project, "modules[0].extra_objects = ['build/k.o']")
+    project.write({"k.c": "int k;", "table.inc": ""})
+    project.shell("mkdir build && cc -c k.c -o build/k.o && touch -d '3 days ago' k.c")
+    project.shell("touch -d '2 days ago' build/k.o && touch -d yesterday table.inc")
+    assert "k.o is older than" in list_unchecked(project.run(*IN_PLACE))
+
+
+def test_an_absent_module_for_tests_is_no_fault(project):
+    project.venv()
+    script = "try:\n    import no_cython\n    modules += [Extension('tiny._testapi', ['t.c'])]\n"
+    write_package(project, script + "except ImportError:\n    pass")
+    assert_checked(project.run(*install(".")))
+
+
+def test_a_wheel_without_a_data_file_is_not_called_verified(tmp_path):
+    source = extension_project(tmp_path / "source")
+    (source / "tiny/weights.npz").touch()
+    headline = build(source, tmp_path, no_isolation=True).headline
+    assert headline.startswith("1 of 1 wheel built and partly checked")
+    assert "Not checked: tiny/weights.npz is in the sources, and was not installed" in headline
