@@ -64,7 +64,9 @@ def test_a_repair(project):
     project.env["CONDA_PREFIX"] = str(conda.folder)
     main = "#include <tinycodec.h>\nint main(void) { return encode(); }\n"
     project.write({"app.c": main, "Makefile": "LDLIBS = -ltinycodec\napp: app.c\n"})
-    done = buildmedic("run", "--fix", "--", "make", cwd=project.root, env=project.env)
+    done = buildmedic(
+        "run", "--fix", "--check", "./app", "--", "make", cwd=project.root, env=project.env
+    )
     sample = "".join(blocks(ROOT / "docs/run.md"))
     (log,) = re.findall(r"(?m)^Fixed in .* log: (\S+)", sample)
     printed = re.sub(r"log: \S+", f"log: {log}", done.stdout)

@@ -82,7 +82,7 @@ def test_a_program_that_a_killed_linker_left_is_made_again(project, size):
     options = {"cwd": project.root, "env": project.env, "capture_output": True}
     subprocess.run(argv, start_new_session=True, **options)
     assert (project / "app").stat().st_size == size and (project / ".buildmedic-undo").exists()
-    project.fix("make")
+    assert project.run("make", fix=True).verdict == "passed"
     project.shell("./app && test -e empty.o")
 
 

@@ -65,10 +65,10 @@ def test_a_script_does_not_say_what_it_should_build(project):
 def test_a_header_that_changed_after_a_reused_object_is_named(project):
     project.venv()
     write_package(project, "modules[0].extra_objects = ['build/k.o']")
-    project.write({"k.c": "int k;", "table.inc": ""})
-    project.shell("mkdir build && cc -c k.c -o build/k.o && touch -d '3 days ago' k.c")
+    project.write({"k.c": '#include "table.inc"\nint k;', "table.inc": ""})
+    project.shell("mkdir build && cc -c k.c -o build/k.o && touch -d '3 days ago' *.*")
     project.shell("touch -d '2 days ago' build/k.o && touch -d yesterday table.inc")
-    assert "k.o is older than" in list_unchecked(project.run(*IN_PLACE))
+    assert "k.o is older than table.inc" in list_unchecked(project.run(*IN_PLACE))
 
 
 def test_an_absent_module_for_tests_is_no_fault(project):

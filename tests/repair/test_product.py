@@ -9,6 +9,7 @@ import pytest
 from support.builds import (
     COMMON,
     assert_checked,
+    assert_only_untested,
     assert_suspect,
     install,
     outcomes,
@@ -40,7 +41,7 @@ def test_a_plugin_is_not_checked_unless_its_program_is_there(project):
     assert "not checked" in report.headline
     project.write({"app.c": "int host(void) { return 0; } int main(void) { return 0; }"})
     project.shell("cc -rdynamic -o app app.c && rm m.so")
-    assert_checked(project.run("make"))
+    assert_only_untested(project.run("make"))
 
 
 def test_a_program_must_find_its_libraries(project):
@@ -50,7 +51,7 @@ def test_a_program_must_find_its_libraries(project):
     report = project.run("sh", "-c", link.format(".."))
     assert report.verdict == "suspect" and "liba.so" in report.findings[0].summary
     project.shell("mv ../liba.so .")
-    assert_checked(project.run("sh", "-c", link.format(". -Wl,-rpath,$PWD")))
+    assert_only_untested(project.run("sh", "-c", link.format(". -Wl,-rpath,$PWD")))
 
 
 def test_a_silenced_error_that_cuts_a_pointer_is_not_fixed(project):
@@ -75,7 +76,7 @@ def test_piped_input_reaches_every_attempt(project):
     done = subprocess.run(
         argv, input=script, cwd=project.root, env=project.env, capture_output=True, text=True
     )
-    assert "Fixed in 2 attempts" in done.stdout, done.stdout + done.stderr
+    assert "passes after 2 attempts" in done.stdout, done.stdout + done.stderr
     assert (project / "done").exists() and (project / "app").exists()
 
 
@@ -240,4 +241,5 @@ def test_a_library_for_ctypes_needs_no_init_function(project):
     assert_suspect(project.run(*install(".")), "init-function-missing")
     load = "import ctypes, glob\nlib = ctypes.CDLL(glob.glob(__path__[0] + '/_fast*')[0])"
     project.write({"tiny/__init__.py": load})
-    assert_checked(project.run(*install("--reinstall", ".")))
+    check = "cd / && python -c 'import tiny; assert tiny.lib.answer() == 42'"
+    assert_checked(project.run(*install("--reinstall", "."), check=check))

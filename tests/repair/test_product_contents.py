@@ -4,7 +4,13 @@ import sys
 
 import pytest
 
-from support.builds import assert_checked, assert_suspect, install, write_package
+from support.builds import (
+    assert_checked,
+    assert_only_untested,
+    assert_suspect,
+    install,
+    write_package,
+)
 from support.projects import build, c_module, extension_project
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")
@@ -82,7 +88,7 @@ def test_a_failed_target_in_a_shell_loop_is_reported(project):
     report = project.run("make")
     assert_suspect(report, "target-failed-silently")
     assert "gone.h" in report.findings[0].evidence[0].text
-    assert_checked(project.run("sh", "-c", "make -C a || { touch a/gone.h; make -C a; }"))
+    assert_only_untested(project.run("sh", "-c", "make -C a || { touch a/gone.h; make -C a; }"))
 
 
 @pytest.mark.parametrize(
@@ -146,7 +152,7 @@ def test_a_module_that_a_makefile_does_not_copy_is_not_checked(project):
     script += f" && mkdir -p {site} && cp tiny/*{{}} {site}"
     report = project.run("sh", "-c", script.format(".py"))
     assert "does not have the tiny._fast that was built" in list_unchecked(report)
-    assert_checked(project.run("sh", "-c", script.format("")))
+    assert_only_untested(project.run("sh", "-c", script.format("")))
 
 
 def test_a_wheel_for_one_platform_without_compiled_files_is_not_checked(project):

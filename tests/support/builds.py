@@ -174,3 +174,9 @@ def assert_checked(report):
         report
     )
     assert "not checked" not in report.headline
+
+
+def assert_only_untested(report):
+    """Nothing is amiss, but only a test could show that the product is whole."""
+    (reason,) = report.details["product"]["not_checked"]
+    assert report.verdict == "passed" and reason.endswith("test it with --check"), shown(report)

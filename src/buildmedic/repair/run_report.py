@@ -132,10 +132,11 @@ def _qualify_success(attempt: Attempt) -> tuple[str, str]:
         return f", product not checked ({product.unchecked[0]})", ""
     if attempt.number == 1 and not product.unchecked[1:]:
         return f", part of the product not checked ({product.unchecked[0]})", ""
-    reasons = [f"\nChecked: {format_list(product.checked, 3)}."] if product.checked else []
-    reasons += (f"\nNot checked: {reason}." for reason in product.unchecked[:_MOST_REASONS])
+    reasons = [f"\nNot checked: {reason}." for reason in product.unchecked[:_MOST_REASONS]]
     if more := len(product.unchecked[_MOST_REASONS:]):
         reasons.append(f"\nNot checked: {more} more, which --json lists.")
+    if product.imported:
+        reasons.insert(0, f"\nImported: {format_list(product.imported, 3)}.")
     part = "part of the product" if product.checked else "the product"
     return f", but {part} was not checked", "".join(reasons)
 

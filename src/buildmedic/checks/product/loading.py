@@ -161,7 +161,9 @@ def _judge(
         if loaded and os.path.realpath(Path(product.root or "", loaded)) != os.path.realpath(file):
             unchecked.append(f"{name} imports from {loaded}, which hides {file}")
     checked = len(failed) < len(results) or not (_list_targets(product) or unchecked)
-    return ProductCheck((), (product.label,) if checked else (), tuple(unchecked))
+    labels = (product.label,) if checked else ()
+    imports = product.origin == "built" and results and not failed
+    return ProductCheck((), labels, tuple(unchecked), imported=labels if imports else ())
 
 
 def _is_about_driver(found: Finding) -> bool:

@@ -50,7 +50,8 @@ def list_open_questions(
             yield f"{file.name} compiles or loads code when it runs"
         for name in file.requires if product.has_dependencies else ():
             is_extra = intent and name.lower() in intent.build_words
-            if not (is_extra or product.editable or find_module(product.python, name)):
+            is_own = product.editable and intent and any(name in path for path in intent.paths)
+            if not (is_extra or is_own or find_module(product.python, name)):
                 yield f"{file.name} needs {name}, which is not installed"
     if not (intent and intent.is_complete):
         yield f"the sources of {product.label} were not all read, so a part may be missing"

@@ -85,6 +85,8 @@ class ProductCheck:
     unchecked: tuple[str, ...] = ()
     """A phrase for each thing that could not be checked, with the reason."""
     seconds: float = 0.0
+    imported: tuple[str, ...] = ()
+    """The packages that were built here and that import."""
 
     @property
     def status(self) -> Literal["wrong", "checked", "partly checked", "not checked"]:
@@ -103,4 +105,5 @@ def merge_checks(checks: Iterable[ProductCheck]) -> ProductCheck:
         tuple(findings[identity] for identity in order),
         tuple(dict.fromkeys(each for part in parts for each in part.checked)),
         tuple(dict.fromkeys(each for part in parts for each in part.unchecked)),
+        imported=tuple(dict.fromkeys(each for part in parts for each in part.imported)),
     )

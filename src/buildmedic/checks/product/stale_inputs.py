@@ -19,6 +19,7 @@ from buildmedic.checks.product.source_tree import list_included
 from buildmedic.host.build_files import walk
 from buildmedic.host.native_sources import UNIT_SUFFIXES
 from buildmedic.model import InputError
+from buildmedic.sources.defined_modules import list_own_units
 from buildmedic.sources.tree import SourceTree, is_aside
 
 _GPU_CODE = (".ptx", ".cubin", ".fatbin")
@@ -81,8 +82,11 @@ def list_reused_inputs(
     scripts = {script.path for script in tree.build_scripts}
     inputs = [p for p in tree.paths if p in scripts or (p.endswith(_INCLUDED) and not is_aside(p))]
     oldest = min(old, key=_date)
-    for path in inputs:
-        if _date(oldest) + _MARGIN_NS < _date(tree.root / path) < began:
+    users = [*inputs, *list_own_units(tree)]
+    for path in (p for p in inputs if _date(oldest) + _MARGIN_NS < _date(tree.root / p) < began):
+        name = os.path.basename(path).removesuffix(".in")
+        is_used = path.endswith(".pxd") or any(name in tree.read(user).text for user in users)
+        if is_used or path in scripts:
             yield f"{oldest.name} is older than {path}, and was not made again"
 
 

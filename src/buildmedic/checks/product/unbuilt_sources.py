@@ -35,6 +35,7 @@ _DEFINES_NAME = re.compile(
     r"""(?m)^[^\n/*]*?(?:\{\s*"(\w+)"\s*,[^{};]*METH_|\.def\(\s*"(\w+)["(]"""
     r"""|\b(?:REGISTER_OP\(\s*"|TORCH_LIBRARY\(\s*)(\w+))"""
 )
+_KERNEL = re.compile(r"__global__\s+void\s+([A-Za-z]\w{5,})\s*\(")
 _IS_FOR_GPU = re.compile(r"(?i)cuda|gpu|\.cu$")
 _HAS_MAIN = re.compile(r"(?m)^(?:int +)?main *\(")
 _LISTS_FILES = re.compile(r"(?i)glob|wildcard|listdir|iterdir|\bwalk\b|aux_source|\*\.[cf]")
@@ -80,13 +81,21 @@ class SourceAccount:
                 return
             if name in failed:
                 yield f"the compiler reported an error in {path}, and the build went on"
-            elif names & compiled or name.partition(".")[0] in self.stems:
+            elif (
+                names & compiled
+                or name.partition(".")[0] in self.stems
+                or self._has_kernel(tree, path)
+            ):
                 yield from self._list_absent_parts(tree, path)
             elif (compiled or earlier) and path not in judged and self._is_wanted_file(tree, path):
                 yield f"nothing shows that {path} was compiled"
         yield from self._list_absent_architectures(tree)
         for product in self._products:
             yield from _list_absent_packages(tree, product)
+
+    def _has_kernel(self, tree: SourceTree, path: str) -> bool:
+        """A kernel's name stays in a stripped file, as the runtime launches it by that."""
+        return path.endswith(".cu") and any(map(self.holds, _KERNEL.findall(tree.read(path).text)))
 
     def _list_absent_parts(self, tree: SourceTree, path: str) -> Iterator[str]:
         """Find what the preprocessor or the linker dropped from a file that was compiled."""
