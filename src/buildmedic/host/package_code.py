@@ -38,6 +38,7 @@ class PackageFile(NamedTuple):
     imports: tuple[OwnImport, ...] = ()
     requires: tuple[str, ...] = ()
     """The other packages that it imports at once and always, outside the standard library."""
+    parses: bool = True
 
     @property
     def module(self) -> str:
@@ -68,7 +69,7 @@ def read_package(directory: Path) -> Iterator[PackageFile]:
         )
         own = tuple(each for each in found if each.module.startswith(f"{directory.name}."))
         others = {*_list_required(tree)} - {directory.stem, *sys.stdlib_module_names}
-        yield file._replace(imports=own, requires=tuple(sorted(others)))
+        yield file._replace(imports=own, requires=tuple(sorted(others)), parses=tree is not None)
 
 
 def _list_required(tree: ast.Module | None) -> Iterator[str]:

@@ -227,6 +227,8 @@ def _write_headline(runner: Runner, repair: Repair, final: Attempt, command: str
     if final.succeeded:
         outcome = "The build passes after" if caveat else "Fixed in"
         fixed = f"{outcome} {format_count(count, 'attempt')} ({seconds}){caveat}; {log}{reasons}"
+        if not (caveat or settings.check):
+            fixed += "\nNo test ran (--check), so the product was loaded but never called."
         return f"{fixed}\nThis works without buildmedic:\n  {command}"
     if final.ended.cause in ("timeout", "watcher"):
         state = f"The build was stopped after {seconds}{memory}"

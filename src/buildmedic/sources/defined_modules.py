@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from buildmedic.sources.tree import UNIT_SUFFIXES, SourceTree, is_aside
+from buildmedic.sources.tree import UNIT_SUFFIXES, SourceTree
 
 _NATIVE_SUFFIXES = (*UNIT_SUFFIXES, ".pyx", ".pyf", ".f", ".f90", ".rs")
 _DEFINES_MODULE = re.compile(
@@ -35,7 +35,7 @@ def is_for_others(text: str) -> bool:
 
 def list_own_units(tree: SourceTree) -> list[str]:
     paths = (path for path in tree.paths if path.lower().endswith(_NATIVE_SUFFIXES))
-    return [path for path in paths if not (is_aside(path) or is_for_others(path))]
+    return [path for path in paths if not (tree.is_aside(path) or is_for_others(path))]
 
 
 def list_defined_modules(tree: SourceTree) -> Iterator[DefinedModule]:
@@ -54,7 +54,7 @@ def list_defined_modules(tree: SourceTree) -> Iterator[DefinedModule]:
     declared = {PurePosixPath(path) for path in tree.paths if path.endswith(".pxd")}
     for path in (each for each in tree.paths if each.endswith(".py")):
         file = PurePosixPath(path)
-        if is_aside(path) or is_for_others(path) or file.stem == "__init__":
+        if tree.is_aside(path) or is_for_others(path) or file.stem == "__init__":
             continue
         if file.with_suffix(".pxd") in declared:
             yield DefinedModule(path, (file.stem,))

@@ -15,7 +15,7 @@ from buildmedic.sources.defined_modules import (
     list_own_units,
 )
 from buildmedic.sources.switches import Switch, list_switches
-from buildmedic.sources.tree import SourceTree, is_aside
+from buildmedic.sources.tree import SourceTree
 
 _HEADERS = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl")
 _LOADS_LATER = re.compile(
@@ -25,7 +25,7 @@ _LOADS_LATER = re.compile(
 _FUNCTION = re.compile(r"(?m)^[\w:\"][\w:<>*&\" \t]*?[ *&](\w+) *\([^;{}]*\)\s*\{")
 _ADDS_TO_MODULE = re.compile(r"PyModule_Add|\.def(?:_\w+)?\(|\bclass_<|\.add_(?:function|class)")
 _REGISTERS_ITSELF = re.compile(
-    r"(?m)\(\(constructor|^[\w :]*(?:Regist|REGISTER|TORCH_LIBRARY)\w*\b"
+    r"(?m)\(\(constructor|^[\w :]*(?:Regist|REGISTER|TORCH_LIBRARY)\w*\b|(?i:^ *block data)"
 )
 _MAKES_ARCHIVE = re.compile(r"STATIC|static_library|\bar\b|build_clib|libraries *= *\[\s*\(")
 _GENERATORS = {"cythonize": "__pyx_", "mypycify": "mypyc"}
@@ -39,6 +39,7 @@ class Use(NamedTuple):
 class Intent(NamedTuple):
     modules: tuple[DefinedModule, ...] = ()
     paths: tuple[str, ...] = ()
+    """Its files, less tests, examples and vendored code."""
     build_words: frozenset[str] = frozenset()
     """The words of its build files, in lower case."""
     targets: tuple[BuildTarget, ...] = ()
@@ -52,7 +53,7 @@ class Intent(NamedTuple):
     uncalled: tuple[Use, ...] = ()
     """The functions that add to a module, and that nothing calls."""
     archived_registrars: tuple[str, ...] = ()
-    """The files that register themselves, if the build makes a static archive."""
+    """The files that register themselves or have weak symbols, if the build makes a static archive."""
     is_complete: bool = False
 
 
@@ -60,7 +61,10 @@ def read_intent(tree: SourceTree, deadline: float = math.inf) -> Intent:
     """The modules are always listed. Past `deadline`, the rest is not."""
     modules = tuple(list_defined_modules(tree))
     headers = (p for p in tree.paths if p.endswith(_HEADERS))
-    own = [*list_own_units(tree), *(p for p in headers if not (is_aside(p) or is_for_others(p)))]
+    own = [
+        *list_own_units(tree),
+        *(p for p in headers if not (tree.is_aside(p) or is_for_others(p))),
+    ]
     written = [path for path in own if not tree.read_cython_release(path)]
     if time.monotonic() > deadline:
         return Intent(modules)
@@ -68,7 +72,7 @@ def read_intent(tree: SourceTree, deadline: float = math.inf) -> Intent:
     archives = _MAKES_ARCHIVE.search(build) and not re.search(r"(?i)whole.archive|_whole", build)
     return Intent(
         modules,
-        tuple(tree.paths),
+        tuple(path for path in tree.paths if not tree.is_aside(path)),
         frozenset(map(str.lower, tree.build_words)),
         tuple(list_build_targets(tree)),
         find_own_build_step(tree),
@@ -78,13 +82,18 @@ def read_intent(tree: SourceTree, deadline: float = math.inf) -> Intent:
             Use(path, found[1]) for path in written if (found := _LOADS_LATER.search(texts[path]))
         ),
         tuple(_list_uncalled(tree, written)),
-        tuple(path for path in written if archives and registers_itself(texts[path])),
+        tuple(path for path in written if archives and _is_droppable(texts[path])),
         is_complete=not tree.unread,
     )
 
 
 def registers_itself(text: str) -> bool:
     return bool(_REGISTERS_ITSELF.search(text))
+
+
+def _is_droppable(text: str) -> bool:
+    """A weak default keeps the linker from taking the real definition out of an archive."""
+    return registers_itself(text) or bool(re.search(r"\(\(weak\)\)|#pragma weak", text))
 
 
 def _list_uncalled(tree: SourceTree, paths: Sequence[str]) -> Iterator[Use]:

@@ -12,6 +12,7 @@ _CONDITION = re.compile(r"(?m)^[ \t]*#[ \t]*(?:if\w*|elif)\b(.*)\n")
 _END_OF_BRANCH = re.compile(r"(?m)^[ \t]*#[ \t]*(?:else|elif|endif|if\w*)\b")
 _DEFINITION = re.compile(r"(?m)^[ \t]*#[ \t]*define[ \t]+(\w+)(?![ \t]+0\b)\b")
 _FEATURE = re.compile(r'cfg(?:_attr)?!?\([^\n\]]*?feature *= *"([\w-]+)"')
+_OPTIONAL_HEADER = re.compile(r'__has_include\(\s*"([^"]+)"')
 _TEXT = re.compile(r'"([A-Za-z_][\w .:-]{5,})"')
 _SWITCH_WORD = re.compile(
     r"(?:^|_)(?:HAVE|HAS|WITH|USE|ENABLED?|SUPPORT|BUILD|FEATURE|CUDA|GPU|OPENMP|MPI|SIMD)(?:_|$)"
@@ -44,6 +45,9 @@ def list_switches(tree: SourceTree, paths: Iterable[str]) -> Iterator[Switch]:
         if path.endswith(".rs"):
             yield from _list_features(tree, path, text)
             continue
+        for header in _OPTIONAL_HEADER.findall(text):
+            if not is_for_others(header):
+                yield Switch(path, f"__has_include({header})", "(?!)")
         defined.update(_DEFINITION.findall(text))
         for found in _CONDITION.finditer(text):
             condition = re.split(r"/[/*]", found[1])[0]

@@ -82,6 +82,16 @@ class SourceTree:
             self._files[path] = SourceFile(path, data)
         return self._files[path]
 
+    def is_aside(self, path: str) -> bool:
+        """The project's own package is never aside, even if it is called `demo`."""
+        return is_aside(self._own_package.sub("", path, 1))
+
+    @cached_property
+    def _own_package(self) -> re.Pattern[str]:
+        text = "".join(self.read(p).text for p in ("pyproject.toml", "setup.py") if p in self.paths)
+        names = re.findall(r"""\bname *= *["'](\w+)["']""", text)
+        return re.compile(rf"(?:^|(?<=/))(?:{'|'.join(names) or '/'})/")
+
     def is_outside(self, path: str) -> bool:
         return not Path(os.path.realpath(self.root / path)).is_relative_to(self.root)
 

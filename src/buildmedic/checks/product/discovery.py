@@ -112,6 +112,7 @@ def unpack_wheel(
         directories=_find_directories(packages, [directory]),
         other_code=_find_other_code(files, packages, directory),
         for_one_platform=not wheel.name.endswith("-any.whl"),
+        files=tuple(directory / name for name in files),
     )
 
 
@@ -222,6 +223,7 @@ def _describe_distribution(
         editable=installed.editable,
         entry_points=installed.entry_points if modules else (),
         for_one_platform=installed.is_for_one_platform,
+        files=tuple(site / name for name in installed.files) if modules else (),
     )
 
 

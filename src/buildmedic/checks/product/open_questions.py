@@ -18,11 +18,11 @@ from buildmedic.sources.build_targets import get_stem
 from buildmedic.sources.defined_modules import is_for_others
 from buildmedic.sources.intent import Intent
 from buildmedic.sources.switches import Switch
-from buildmedic.sources.tree import is_aside
 
 _COMPILES_LATER = re.compile(
     r"cpp_extension|\b(?:Raw(?:Kernel|Module)|SourceModule|pyximport|load_extension)\b"
 )
+_FOR_DEVELOPERS = re.compile(r"(?:build|dist|target|tools|scripts|ci|cmake|requirements|src)/")
 _NOT_FOR_USERS = re.compile(
     r"(?i).*\.(?:md|rst|txt|py[cio]|pyx|px[di]|pyf|i|in|tp|[oad]|so[.\d]*|log|orig|bak|cmake|lock"
     r"|c|cc|cpp|cxx|h|hh|hpp|cu|cuh|in[cl]|f|f90|rs|sh|ipynb|typed)|\..*|[A-Z]+|Makefile.*"
@@ -41,6 +41,8 @@ def list_open_questions(
         yield from _list_unused_code(intent, account, settings)
     if not (product.binaries or (intent and (intent.modules or intent.own_build_step))):
         return
+    if intent and product.files and not product.editable:
+        yield from _list_unused_data(product, intent)
     if probe := find_failed_probe(settings.logs[-1:]):
         yield f"the build went on without something: {probe}"
     for file in (each for each in files if not each.is_for_some_systems):
@@ -82,10 +84,22 @@ def _list_unpackaged(
         inside = re.compile(rf"(?:(?!build/)\w+/)?{re.escape(directory.name)}/(.+)")
         for found in filter(None, map(inside.fullmatch, intent.paths)):
             path, name = found[0], posixpath.basename(found[0])
-            if is_aside(path) or is_for_others(found[1]) or _is_there(directory / found[1]):
+            if is_for_others(found[1]) or _is_there(directory / found[1]):
                 continue
             quoted = re.compile(rf"""["'/]{re.escape(name)}["']""")
             if not _NOT_FOR_USERS.fullmatch(name) or any(quoted.search(f.text) for f in files):
+                yield f"{path} is in the sources, and was not installed"
+
+
+def _list_unused_data(product: PythonProduct, intent: Intent) -> Iterator[str]:
+    """Find data outside the package whose directory or name the build files mention."""
+    held = {file.name.partition(".")[0] for file in product.files}
+    for path in intent.paths:
+        directory, name = posixpath.split(path)
+        is_data = directory and not (_NOT_FOR_USERS.fullmatch(name) or name.endswith(".py"))
+        is_named = {name.lower(), posixpath.basename(directory).lower()} & intent.build_words
+        if is_data and is_named and not _FOR_DEVELOPERS.match(path) and not is_for_others(path):
+            if name.partition(".")[0] not in held:
                 yield f"{path} is in the sources, and was not installed"
 
 
@@ -101,7 +115,7 @@ def _list_unused_code(
         yield f"nothing calls {name} of {path}, which adds to a module"
     for path in intent.archived_registrars:
         if posixpath.basename(path) not in account.linked:
-            yield f"{path} registers itself, and a linker may drop it from an archive"
+            yield f"a linker may leave what {path} defines in its archive"
     commands = read_compile_commands(settings.logs) if intent.switches else []
     for switch in intent.switches:
         if account.is_possible(f"{switch.path} {switch.name}") and account.has_binaries:

@@ -48,6 +48,8 @@ class PythonProduct:
     """Each is MODULE or MODULE:NAME."""
     for_one_platform: bool = False
     """Its wheel's tag says so."""
+    files: tuple[Path, ...] = ()
+    """All that was installed, if it has extension modules or is a wheel."""
 
     @property
     def label(self) -> str:

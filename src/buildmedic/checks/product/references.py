@@ -10,11 +10,13 @@ import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 from buildmedic.checks.product.build_outputs import BuildOutput, find_build_outputs
 from buildmedic.checks.product.left_out import is_same_module
 from buildmedic.checks.product.loading import describe_import
+from buildmedic.checks.product.packaged_files import list_unusable_files
 from buildmedic.checks.product.products import CheckSettings, ProductCheck, PythonProduct
 from buildmedic.checks.product.used_files import check_used_files
 from buildmedic.checks.product.used_names import list_doubtful_uses
@@ -54,6 +56,7 @@ def check_references(product: PythonProduct, settings: CheckSettings) -> Product
             unchecked.append(f"{file.name} may go on without {wanted.module}, which is not there")
     if not findings:
         unchecked += list_doubtful_uses(product, files, settings)
+        unchecked += islice(list_unusable_files(product, files), 1) if product.binaries else ()
     # With a cause, a repair knows that the fault is not the result of its own change.
     kept = (replace(f, cause=f) for f in findings if f.problem not in settings.catalog.ignored)
     return ProductCheck(tuple(kept)[:1], (), tuple(unchecked[:3]))

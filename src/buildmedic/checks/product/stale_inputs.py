@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -20,12 +21,13 @@ from buildmedic.host.build_files import walk
 from buildmedic.host.native_sources import UNIT_SUFFIXES
 from buildmedic.model import InputError
 from buildmedic.sources.defined_modules import list_own_units
-from buildmedic.sources.tree import SourceTree, is_aside
+from buildmedic.sources.tree import SourceTree
 
 _GPU_CODE = (".ptx", ".cubin", ".fatbin")
 _COMPILED = (".a", ".o", ".so", *_GPU_CODE)
 _TEMPLATES = (".in", ".tp", ".j2", ".jinja")
 _INCLUDED = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl", ".def", ".pxd", ".pxi", *_TEMPLATES)
+_NEVER_AN_INPUT = re.compile(r"(?i)^(?:build|target)/|\.(?:md|rst|[oad]|so[.\d]*)$|licen[cs]e")
 _GENERATED_FROM = (".pyx", ".pxd", ".i", ".pyf", ".y", ".l")
 # A checkout or an unpacked archive writes its files one after another.
 _MARGIN_NS = 2_000_000_000
@@ -76,17 +78,20 @@ def list_reused_inputs(
         is_shipped = file.relative_to(tree.root).parts[0] not in ("build", "target", "_skbuild")
         if is_shipped and file.suffix in (".a", ".o"):
             yield f"{file.name} was linked as the build found it"
-    has_records = any(f.suffix == ".d" or f.name == ".ninja_deps" for f in files)
-    if not old or has_records or settings.started is None:
+    if not old or settings.started is None:
         return
+    # A builder sees only the inputs that it was told of.
+    oldest, remade = min(old, key=_date), read_compiled_names(settings.logs, ())
+    users = [*list_own_units(tree), *(p for p in tree.paths if p.endswith(_INCLUDED))]
+    texts = [tree.build_text, *(tree.read(path).text for path in users)]
     scripts = {script.path for script in tree.build_scripts}
-    inputs = [p for p in tree.paths if p in scripts or (p.endswith(_INCLUDED) and not is_aside(p))]
-    oldest = min(old, key=_date)
-    users = [*inputs, *list_own_units(tree)]
-    for path in (p for p in inputs if _date(oldest) + _MARGIN_NS < _date(tree.root / p) < began):
+    for path in (
+        p for p in tree.paths if _date(oldest) + _MARGIN_NS < _date(tree.root / p) < began
+    ):
         name = os.path.basename(path).removesuffix(".in")
-        is_used = path.endswith(".pxd") or any(name in tree.read(user).text for user in users)
-        if is_used or path in scripts:
+        if name in remade or _NEVER_AN_INPUT.search(path) or tree.is_aside(path):
+            continue
+        if path in scripts or path.endswith(".pxd") or any(name in text for text in texts):
             yield f"{oldest.name} is older than {path}, and was not made again"
 
 

@@ -29,7 +29,7 @@ from buildmedic.sources.defined_modules import (
     list_own_units,
 )
 from buildmedic.sources.intent import registers_itself
-from buildmedic.sources.tree import SourceTree, is_aside
+from buildmedic.sources.tree import SourceTree
 
 _DEFINES_NAME = re.compile(
     r"""(?m)^[^\n/*]*?(?:\{\s*"(\w+)"\s*,[^{};]*METH_|\.def\(\s*"(\w+)["(]"""
@@ -201,6 +201,6 @@ def _list_absent_packages(tree: SourceTree, product: PythonProduct) -> Iterator[
     for directory in () if product.editable else product.directories:
         inside = re.compile(rf"(?:\w+/)?{re.escape(directory.name)}/((?:\w+/)+)__init__\.py")
         for found in filter(None, map(inside.fullmatch, tree.paths)):
-            is_part = not (is_aside(found[0]) or is_for_others(found[1]))
+            is_part = not (tree.is_aside(found[0]) or is_for_others(found[1]))
             if is_part and not (directory / found[1]).exists():
                 yield f"{posixpath.dirname(found[0])} is in the sources, and was not installed"
