@@ -84,3 +84,23 @@ def test_a_wheel_without_a_data_file_is_not_called_verified(tmp_path):
     headline = build(source, tmp_path, no_isolation=True).headline
     assert headline.startswith("1 of 1 wheel built and partly checked")
     assert "Not checked: tiny/weights.npz is in the sources, and was not installed" in headline
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"tiny/w.bin": "version https://git-lfs.github.com/spec/v1"}, "is a Git LFS pointer"),
+        ({"tiny/old.py": "print 'a'"}, "tiny/old.py is not valid Python"),
+        ({"tiny/conf.py": "BACKEND = '@BACKEND@'"}, "still has @BACKEND@"),
+        ({"tiny/bin/tool": "#!/bin/sh\r\n"}, "starts with '/bin/sh\\r'"),
+        ({"tiny/api.h": '#include "types.h"', "types.h": ""}, "includes types.h, which was not"),
+        ({"fast.c": c_module(answer='!fopen("/no/tiny/table", "r")')}, "path /no/tiny/table"),
+        ({"schemas/v1.json": "{}"}, "schemas/v1.json is in the sources"),
+    ],
+)
+def test_a_file_that_cannot_serve_is_named(project, files, reason):
+    project.venv()
+    write_package(project, "unused = 'schemas'")
+    project.write({"MANIFEST.in": "graft tiny", **files})
+    project.shell("sed -i 's/packages=/include_package_data=True, &/' setup.py")
+    assert reason in list_unchecked(project.run(*install(".")))

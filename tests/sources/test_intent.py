@@ -65,3 +65,9 @@ def test_a_declaration_or_comment_is_no_call(tmp_path):
     main += "PYBIND11_MODULE(_c, m) {\n  bind_a(m);\n  // bind_b(m);\n}\n"
     intent = read(tmp_path, {"a.cpp": bind("a"), "b.cpp": bind("b"), "main.cpp": main})
     assert intent.uncalled == (("b.cpp", "bind_b"),)
+
+
+def test_a_package_called_demo_is_not_an_example(tmp_path):
+    files = {"demo/k.pyx": "", "demo/tests/t.pyx": "", "examples/e.pyx": ""}
+    intent = read(tmp_path, {**files, "pyproject.toml": '[project]\nname = "demo"'})
+    assert [module.path for module in intent.modules] == ["demo/k.pyx"]

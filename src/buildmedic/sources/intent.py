@@ -53,7 +53,7 @@ class Intent(NamedTuple):
     uncalled: tuple[Use, ...] = ()
     """The functions that add to a module, and that nothing calls."""
     archived_registrars: tuple[str, ...] = ()
-    """The files that register themselves or have weak symbols, if the build makes a static archive."""
+    """Files that register themselves or have weak symbols, if the build makes an archive."""
     is_complete: bool = False
 
 

@@ -96,11 +96,12 @@ def _list_unused_data(product: PythonProduct, intent: Intent) -> Iterator[str]:
     held = {file.name.partition(".")[0] for file in product.files}
     for path in intent.paths:
         directory, name = posixpath.split(path)
+        if name.partition(".")[0] in held or _FOR_DEVELOPERS.match(path) or is_for_others(path):
+            continue
         is_data = directory and not (_NOT_FOR_USERS.fullmatch(name) or name.endswith(".py"))
         is_named = {name.lower(), posixpath.basename(directory).lower()} & intent.build_words
-        if is_data and is_named and not _FOR_DEVELOPERS.match(path) and not is_for_others(path):
-            if name.partition(".")[0] not in held:
-                yield f"{path} is in the sources, and was not installed"
+        if is_data and is_named:
+            yield f"{path} is in the sources, and was not installed"
 
 
 def _is_there(file: Path) -> bool:
