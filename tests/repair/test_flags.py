@@ -211,3 +211,10 @@ def test_cmake_4_accepts_an_old_project(project, clean):
     build = f"{clean}cmake -S . -B build && cmake --build build"
     report = project.repair("sh", "-c", build, product="build/app")
     assert "CMAKE_POLICY_VERSION_MINIMUM=3.5 sh" in report.details["command"]
+
+
+def test_the_printed_command_remakes_an_archive_that_has_no_objects(project):
+    rules = "app: main.o count.o libv.a\n\t$(CC) $^ -o $@\n"
+    rules += "libv.a: v.c\n\t$(CC) $(CFLAGS) -c v.c && ar rcs $@ v.o && rm v.o\n"
+    project.write({**COMMON, "Makefile": rules, "v.c": "int v;"}).shell("make libv.a")
+    project.repair("make", product="./app && nm libv.a | grep ' C v'")

@@ -71,6 +71,18 @@ def test_a_header_that_changed_after_a_reused_object_is_named(project):
     assert "k.o is older than table.inc" in list_unchecked(project.run(*IN_PLACE))
 
 
+def test_generated_code_that_is_older_than_its_input_is_named(project):
+    project.venv()
+    write_package(project, source=c_module(before='#include "ops.h"'))
+    project.write({"gen.py": 'open("ops.h", "w").write(open("ops.txt").read())', "ops.txt": ""})
+    project.shell("python gen.py")
+    assert_checked(project.run(*IN_PLACE, "--force"))
+    project.shell("touch -d '2 days ago' ops.h gen.py && touch -d yesterday ops.txt")
+    assert "ops.h is generated, and is older than ops.txt" in list_unchecked(
+        project.run(*IN_PLACE, "--force")
+    )
+
+
 def test_an_absent_module_for_tests_is_no_fault(project):
     project.venv()
     script = "try:\n    import no_cython\n    modules += [Extension('tiny._testapi', ['t.c'])]\n"
@@ -94,13 +106,14 @@ def test_a_wheel_without_a_data_file_is_not_called_verified(tmp_path):
         ({"tiny/conf.py": "BACKEND = '@BACKEND@'"}, "still has @BACKEND@"),
         ({"tiny/bin/tool": "#!/bin/sh\r\n"}, "starts with '/bin/sh\\r'"),
         ({"tiny/api.h": '#include "types.h"', "types.h": ""}, "includes types.h, which was not"),
+        ({"tiny/api.h": '#include "made.h"'}, "includes made.h, which was not"),
         ({"fast.c": c_module(answer='!fopen("/no/tiny/table", "r")')}, "path /no/tiny/table"),
         ({"schemas/v1.json": "{}"}, "schemas/v1.json is in the sources"),
     ],
 )
 def test_a_file_that_cannot_serve_is_named(project, files, reason):
     project.venv()
-    write_package(project, "unused = 'schemas'")
+    write_package(project, "unused = 'schemas', 'made.h'")
     project.write({"MANIFEST.in": "graft tiny", **files})
     project.shell("sed -i 's/packages=/include_package_data=True, &/' setup.py")
     assert reason in list_unchecked(project.run(*install(".")))

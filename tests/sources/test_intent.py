@@ -71,3 +71,14 @@ def test_a_package_called_demo_is_not_an_example(tmp_path):
     files = {"demo/k.pyx": "", "demo/tests/t.pyx": "", "examples/e.pyx": ""}
     intent = read(tmp_path, {**files, "pyproject.toml": '[project]\nname = "demo"'})
     assert [module.path for module in intent.modules] == ["demo/k.pyx"]
+
+
+@pytest.mark.parametrize(
+    ("code", "step"),
+    [
+        ('subprocess.run(["make"])', "setup.py"),
+        ('subprocess.run(["git"])\nflags = {"nvcc": []}\nflags["nvcc"] += ["-O3"]', ""),
+    ],
+)
+def test_a_compilers_name_as_a_key_is_no_build_step(tmp_path, code, step):
+    assert read(tmp_path, {"setup.py": code}).own_build_step == step

@@ -76,7 +76,11 @@ def check_sources_used(
 ) -> ProductCheck:
     """Say what each directory of sources has that did not reach the product, or did so stale."""
     from buildmedic.checks.product.open_questions import list_open_questions
-    from buildmedic.checks.product.stale_inputs import list_reused_inputs, list_stale_inputs
+    from buildmedic.checks.product.stale_inputs import (
+        list_kept_generated,
+        list_reused_inputs,
+        list_stale_inputs,
+    )
     from buildmedic.checks.product.unbuilt_sources import SourceAccount
     from buildmedic.sources.intent import read_intent
     from buildmedic.sources.tree import SourceTree
@@ -94,7 +98,11 @@ def check_sources_used(
         directories = [each for package in own for each in package.directories]
         reasons += islice(list_stale_inputs(source, binaries, directories, settings), 1)
         questions += (list_open_questions(each, intent, account, settings) for each in own)
-        questions += [list_reused_inputs(tree, binaries, settings)] if own else []
+        if own:
+            questions += [
+                list_reused_inputs(tree, binaries, settings),
+                list_kept_generated(tree, settings),
+            ]
     # An installer has deleted the sources of these. One without packages only holds declarations.
     for package in (each for each in built if not each.source):
         account = SourceAccount([package], package.binaries, settings)

@@ -10,12 +10,13 @@ from buildmedic.checks.product.build_outputs import read_section
 from buildmedic.checks.product.products import PythonProduct
 from buildmedic.host.files import read_text_file
 from buildmedic.host.package_code import PackageFile
-from buildmedic.sources.tree import is_aside
+from buildmedic.sources.tree import SourceTree, is_aside
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LARGEST_POINTER = 1024
+_HEADERS = (".h", ".hpp", ".cuh")
 _PLACEHOLDER = re.compile(r"""(?m)^\w+ *= *["'](@[A-Z_]+@)["']""")
-_INCLUDE = re.compile(r'(?m)^#\s*include "([^"]+)"')
+_INCLUDE = re.compile(r'(?m)^#\s*include ["<]([^">]+)')
 _ABSOLUTE_PATH = re.compile(rb"\0(/[\w.+/-]{6,300})(?=\0)")
 # Compilers store the names of sources for assertions.
 _SOURCE = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx?|x[di])|rs|f\d*)$")
@@ -32,8 +33,10 @@ def list_unusable_files(product: PythonProduct, code: list[PackageFile]) -> Iter
         if (file.path.with_suffix("") / "__init__.py").exists():
             yield f"{file.name} is hidden by a directory of the same name"
     names = {path.name for path in product.files}
+    has_headers = any(path.suffix in _HEADERS for path in product.files)
+    tree = SourceTree(product.source) if product.source and has_headers else None
     for path in (each for each in product.files if each.suffix not in (".py", ".pyc")):
-        if reason := _find_fault(path, names, product):
+        if reason := _find_fault(path, names, product, tree):
             yield f"{path.name} {reason}"
     for binary in product.binaries:
         for text in map(os.fsdecode, _ABSOLUTE_PATH.findall(read_section(binary, ".rodata"))):
@@ -42,7 +45,9 @@ def list_unusable_files(product: PythonProduct, code: list[PackageFile]) -> Iter
                 yield f"{binary.name} has the fixed path {text}, which is not there"
 
 
-def _find_fault(path: Path, names: set[str], product: PythonProduct) -> str:
+def _find_fault(
+    path: Path, names: set[str], product: PythonProduct, tree: SourceTree | None
+) -> str:
     if not path.is_file() or is_aside("/".join(path.parts[-2:]).removeprefix(product.name)):
         return ""
     if path.stat().st_size < _LARGEST_POINTER and path.read_bytes().startswith(_LFS_POINTER):
@@ -52,9 +57,9 @@ def _find_fault(path: Path, names: set[str], product: PythonProduct) -> str:
             found = re.match(rb"#! *([^ \n]+)", stream.readline(1000))
         if found and not os.path.exists(found[1]) and found[1].startswith(b"/"):
             return f"starts with {os.fsdecode(found[1])!r}, which is not there"
-    if path.suffix in (".h", ".hpp", ".cuh") and product.source:
+    if path.suffix in _HEADERS and tree:
         for header in _INCLUDE.findall(read_text_file(path)):
             name = os.path.basename(header)
-            if name not in names and any(product.source.rglob(name)):
+            if name not in names and (name in tree.build_words or tree.find_header(header, "")):
                 return f"includes {header}, which was not installed"
     return ""

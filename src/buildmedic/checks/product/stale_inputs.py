@@ -28,6 +28,7 @@ _COMPILED = (".a", ".o", ".so", *_GPU_CODE)
 _TEMPLATES = (".in", ".tp", ".j2", ".jinja")
 _INCLUDED = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl", ".def", ".pxd", ".pxi", *_TEMPLATES)
 _NEVER_AN_INPUT = re.compile(r"(?i)^(?:build|target)/|\.(?:md|rst|[oad]|so[.\d]*)$|licen[cs]e")
+_BANNER, _BANNER_CHARS = re.compile(r"(?i)generated (?:by|from)|do not edit"), 400
 _GENERATED_FROM = (".pyx", ".pxd", ".i", ".pyf", ".y", ".l")
 # A checkout or an unpacked archive writes its files one after another.
 _MARGIN_NS = 2_000_000_000
@@ -93,6 +94,33 @@ def list_reused_inputs(
             continue
         if path in scripts or path.endswith(".pxd") or any(name in text for text in texts):
             yield f"{oldest.name} is older than {path}, and was not made again"
+
+
+def list_kept_generated(tree: SourceTree, settings: CheckSettings) -> Iterator[str]:
+    """Find generated code that this run did not write, and a newer file that it may come from."""
+    began = settings.started or math.inf
+    tools = [
+        tree.read(p) for p in tree.paths if p.endswith((".py", ".sh")) and not tree.is_aside(p)
+    ]
+    tools += tree.build_scripts
+    for path in (p for p in tree.paths if p.endswith((*_INCLUDED, *UNIT_SUFFIXES, ".rs"))):
+        made, name = _date(tree.root / path), os.path.basename(path)
+        if made >= began or tree.is_aside(path) or tree.read_cython_release(path):
+            continue
+        banner = tree.read(path).text[:_BANNER_CHARS]
+        writes = re.compile(
+            rf"""{re.escape(name)}(?:["'] *, *["']w|["']\)\.write|:)|> *\S*{re.escape(name)}"""
+        )
+        writers = [tool for tool in tools if name in tool.text and writes.search(tool.text)]
+        if not (writers or _BANNER.search(banner)):
+            continue
+        said = "\n".join([banner, *(tool.text for tool in writers)])
+        generators = {tool.path for tool in writers if tool not in tree.build_scripts}
+        for other in tree.paths:
+            if made + _MARGIN_NS < _date(tree.root / other) < began:
+                is_input = os.path.basename(other) in said and not other.endswith(UNIT_SUFFIXES)
+                if is_input or other in generators:
+                    yield f"{path} is generated, and is older than {other}"
 
 
 def _date(file: Path) -> int:

@@ -72,12 +72,19 @@ class BuildTree:
         return [path for path in recent if path in self._existing or _has_source(path, stems)]
 
 
-def is_rebuilt_by_builder(path: Path) -> bool:
-    """Whether a new flag makes its builder compile this product again."""
+def is_rebuilt_by_builder(path: Path, objects: set[str]) -> bool:
+    """Whether a new flag makes its builder make this again. `objects` are those to be compiled."""
     if any((parent / sign).exists() for parent in path.parents for sign in _TRACKS_COMMANDS):
         return True
     # setuptools compiles all of an extension's objects, but only if the extension is out of date.
-    return path.suffix not in (_LINKED if _is_in_setuptools_build(path) else OBJECTS)
+    if _is_in_setuptools_build(path):
+        return path.suffix not in _LINKED
+    if path.suffix not in _LINKED:
+        return path.suffix not in OBJECTS
+    # A library may be made straight from its source, with no object whose date would change.
+    return _has_source(path, objects) or not _has_source(
+        path, _list_source_stems(path.parent.iterdir())
+    )
 
 
 def _modified(path: Path) -> int:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import cast
 
 from buildmedic.findings.plan.build_plan import Plan
-from buildmedic.findings.plan.build_tree import BuildTree, is_rebuilt_by_builder
+from buildmedic.findings.plan.build_tree import OBJECTS, BuildTree, is_rebuilt_by_builder
 from buildmedic.findings.plan.context import Change
 from buildmedic.findings.plan.flags import CMAKE_FLAGS, WRAPPED_VARIABLES, changes_code
 from buildmedic.findings.plan.local_build import LocalBuild
@@ -48,7 +48,8 @@ def plan_cleanup(change: Change) -> None:
             place = _locate_cache(cache, tree, build.directory, cache in renewed)
             change.add(UpdateCMakeCache(cache, values, place))
     if stale and (products := tree.find_products(files, generated=new_tools)):
-        by_hand = tuple(path for path in products if not is_rebuilt_by_builder(path))
+        objects = {path.name.partition(".")[0] for path in products if path.suffix in OBJECTS}
+        by_hand = tuple(path for path in products if not is_rebuilt_by_builder(path, objects))
         change.add(DiscardProducts(tuple(products), by_hand))
 
 
