@@ -17,7 +17,7 @@ _LARGEST_POINTER = 1024
 _HEADERS = (".h", ".hpp", ".cuh")
 _PLACEHOLDER = re.compile(r"""(?m)^\w+ *= *["'](@[A-Z_]+@)["']""")
 _INCLUDE = re.compile(r'(?m)^#\s*include ["<]([^">]+)')
-_ABSOLUTE_PATH = re.compile(rb"\0(/[\w.+/-]{6,300})(?=\0)")
+_ABSOLUTE_PATH = re.compile(rb"(?<![ -~])(/[\w.+/-]{6,300})(?=\0)")
 # Compilers store the names of sources for assertions.
 _SOURCE = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx?|x[di])|rs|f\d*)$")
 
