@@ -77,7 +77,7 @@ def test_generated_code_that_is_older_than_its_input_is_named(project):
     project.write({"gen.py": 'open("ops.h", "w").write(open("ops.txt").read())', "ops.txt": ""})
     project.shell("python gen.py")
     assert_checked(project.run(*IN_PLACE, "--force"))
-    project.shell("touch -d '2 days ago' ops.h gen.py && touch -d yesterday ops.txt")
+    project.shell("touch -d @1000000000 ops.h gen.py && touch -d @1000000001 ops.txt")
     assert "ops.h is generated, and is older than ops.txt" in list_unchecked(
         project.run(*IN_PLACE, "--force")
     )

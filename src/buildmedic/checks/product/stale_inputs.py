@@ -86,9 +86,7 @@ def list_reused_inputs(
     users = [*list_own_units(tree), *(p for p in tree.paths if p.endswith(_INCLUDED))]
     texts = [tree.build_text, *(tree.read(path).text for path in users)]
     scripts = {script.path for script in tree.build_scripts}
-    for path in (
-        p for p in tree.paths if _date(oldest) + _MARGIN_NS < _date(tree.root / p) < began
-    ):
+    for path in (p for p in tree.paths if _date(oldest) < _date(tree.root / p) < began):
         name = os.path.basename(path).removesuffix(".in")
         if name in remade or _NEVER_AN_INPUT.search(path) or tree.is_aside(path):
             continue
@@ -117,7 +115,7 @@ def list_kept_generated(tree: SourceTree, settings: CheckSettings) -> Iterator[s
         said = "\n".join([banner, *(tool.text for tool in writers)])
         generators = {tool.path for tool in writers if tool not in tree.build_scripts}
         for other in tree.paths:
-            if made + _MARGIN_NS < _date(tree.root / other) < began:
+            if made < _date(tree.root / other) < began:
                 is_input = os.path.basename(other) in said and not other.endswith(UNIT_SUFFIXES)
                 if is_input or other in generators:
                     yield f"{path} is generated, and is older than {other}"
