@@ -82,3 +82,9 @@ def test_a_package_called_demo_is_not_an_example(tmp_path):
 )
 def test_a_compilers_name_as_a_key_is_no_build_step(tmp_path, code, step):
     assert read(tmp_path, {"setup.py": code}).own_build_step == step
+
+
+def test_past_the_deadline_only_the_modules_are_listed(tmp_path):
+    assert read(tmp_path, {"k.pyx": ""}).is_complete
+    late = read_intent(SourceTree(tmp_path), deadline=0)
+    assert late.modules and not late.is_complete

@@ -4,7 +4,7 @@ import math
 import re
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from buildmedic.sources.build_targets import BuildTarget, find_own_build_step, list_build_targets
@@ -14,6 +14,7 @@ from buildmedic.sources.defined_modules import (
     list_defined_modules,
     list_own_units,
 )
+from buildmedic.sources.source_file import SourceFile
 from buildmedic.sources.switches import Switch, list_switches
 from buildmedic.sources.tree import SourceTree
 
@@ -45,7 +46,7 @@ class Intent(NamedTuple):
     targets: tuple[BuildTarget, ...] = ()
     own_build_step: str = ""
     """A Python build script that runs a compiler or builder itself."""
-    generators: tuple[Use, ...] = ()
+    generators: tuple[tuple[str, str], ...] = ()
     """Each function that the build calls to compile Python, with a text that its output holds."""
     switches: tuple[Switch, ...] = ()
     late_loads: tuple[Use, ...] = ()
@@ -60,29 +61,41 @@ class Intent(NamedTuple):
 def read_intent(tree: SourceTree, deadline: float = math.inf) -> Intent:
     """The modules are always listed. Past `deadline`, the rest is not."""
     modules = tuple(list_defined_modules(tree))
-    headers = (p for p in tree.paths if p.endswith(_HEADERS))
+    try:
+        return _read_rest(tree, deadline)._replace(modules=modules)
+    except TimeoutError:
+        return Intent(modules)
+
+
+def _read_rest(tree: SourceTree, deadline: float) -> Intent:
+    paths = tuple(path for path in tree.paths if not tree.is_aside(path))
     own = [
         *list_own_units(tree),
-        *(p for p in headers if not (tree.is_aside(p) or is_for_others(p))),
+        *(p for p in paths if p.endswith(_HEADERS) and not is_for_others(p)),
     ]
-    written = [path for path in own if not tree.read_cython_release(path)]
-    if time.monotonic() > deadline:
-        return Intent(modules)
-    build, texts = tree.build_text, {path: tree.read(path).text for path in written}
+
+    def read_written() -> Iterator[SourceFile]:
+        for path in own:
+            if time.monotonic() > deadline:
+                raise TimeoutError
+            if not tree.read_cython_release(path):
+                yield tree.read(path)
+
+    switches, build = tuple(list_switches(tree, read_written())), tree.build_text
+    loads = ((file.path, _LOADS_LATER.search(file.text)) for file in read_written())
     archives = _MAKES_ARCHIVE.search(build) and not re.search(r"(?i)whole.archive|_whole", build)
     return Intent(
-        modules,
-        tuple(path for path in tree.paths if not tree.is_aside(path)),
-        frozenset(map(str.lower, tree.build_words)),
-        tuple(list_build_targets(tree)),
-        find_own_build_step(tree),
-        tuple(Use(name, sign) for name, sign in _GENERATORS.items() if f"{name}(" in build),
-        tuple(list_switches(tree, written)),
-        tuple(
-            Use(path, found[1]) for path in written if (found := _LOADS_LATER.search(texts[path]))
+        paths=paths,
+        build_words=frozenset(map(str.lower, tree.build_words)),
+        targets=tuple(list_build_targets(tree)),
+        own_build_step=find_own_build_step(tree),
+        generators=tuple(pair for pair in _GENERATORS.items() if f"{pair[0]}(" in build),
+        switches=switches,
+        late_loads=tuple(Use(path, found[1]) for path, found in loads if found),
+        uncalled=tuple(_list_uncalled(read_written)),
+        archived_registrars=tuple(
+            f.path for f in read_written() if archives and _is_droppable(f.text)
         ),
-        tuple(_list_uncalled(tree, written)),
-        tuple(path for path in written if archives and _is_droppable(texts[path])),
         is_complete=not tree.unread,
     )
 
@@ -96,10 +109,10 @@ def _is_droppable(text: str) -> bool:
     return registers_itself(text) or bool(re.search(r"\(\(weak\)\)|#pragma weak", text))
 
 
-def _list_uncalled(tree: SourceTree, paths: Sequence[str]) -> Iterator[Use]:
+def _list_uncalled(read_files: Callable[[], Iterator[SourceFile]]) -> Iterator[Use]:
     binders: list[Use] = []
-    for path in paths:
-        text = tree.read(path).text
+    for file in read_files():
+        path, text = file.path, file.text
         found = list(_FUNCTION.finditer(text)) if _ADDS_TO_MODULE.search(text) else []
         for each, end in zip(found, [*(f.start() for f in found[1:]), None], strict=False):
             body = text[each.end() : end].partition("\n}")[0]
@@ -112,6 +125,6 @@ def _list_uncalled(tree: SourceTree, paths: Sequence[str]) -> Iterator[Use]:
     # A declaration or definition starts with its type. Anything else that names it is a use.
     declared = re.compile(rf"\b(?:void|int|bool|PyObject *\*)\s*(?:{names})\s*\(|//.*|/\*.*?\*/")
     used = Counter[str]()
-    for path in paths:
-        used.update(re.findall(rf"\b(?:{names})\b", declared.sub("", tree.read(path).text)))
+    for file in read_files():
+        used.update(re.findall(rf"\b(?:{names})\b", declared.sub("", file.text)))
     yield from (each for each in binders if not used[each.name])

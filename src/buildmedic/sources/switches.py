@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from buildmedic.sources.defined_modules import is_for_others
+from buildmedic.sources.source_file import SourceFile
 from buildmedic.sources.tree import SourceTree
 
 _CONDITION = re.compile(r"(?m)^[ \t]*#[ \t]*(?:if\w*|elif)\b(.*)\n")
@@ -36,12 +37,12 @@ class Switch(NamedTuple):
     turns_off: bool = False
 
 
-def list_switches(tree: SourceTree, paths: Iterable[str]) -> Iterator[Switch]:
+def list_switches(tree: SourceTree, files: Iterable[SourceFile]) -> Iterator[Switch]:
     """Yield those that the build decides: no source or header of the tree defines them."""
     candidates: dict[tuple[str, str], Switch] = {}
     defined: set[str] = set()
-    for path in paths:
-        text = tree.read(path).text
+    for file in files:
+        path, text = file.path, file.text
         if path.endswith(".rs"):
             yield from _list_features(tree, path, text)
             continue

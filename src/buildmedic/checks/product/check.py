@@ -42,8 +42,9 @@ def check_product(
         if not any(part.findings for part in parts):
             parts += [check_contents(each, settings) for each in packages if each.origin == "built"]
     if not any(part.findings for part in parts):
+        has_doubts, place = any(part.unchecked for part in parts), directory if binaries else None
         parts.append(
-            check_sources_used(packages, settings, directory if binaries else None, neighbours)
+            check_sources_used(packages, settings, place, neighbours, has_doubts=has_doubts)
         )
     # A package may load a plain library only when it is first used.
     for package in (each for each in packages if each.origin == "built" and each.packages):
@@ -73,8 +74,13 @@ def check_sources_used(
     settings: CheckSettings,
     directory: Path | None = None,
     in_tree: Sequence[Path] = (),
+    *,
+    has_doubts: bool = False,
 ) -> ProductCheck:
-    """Say what each directory of sources has that did not reach the product, or did so stale."""
+    """Say what each directory of sources has that did not reach the product, or did so stale.
+
+    If nothing else is in doubt and no test runs, say what only a test could settle.
+    """
     from buildmedic.checks.product.open_questions import list_open_questions
     from buildmedic.checks.product.stale_inputs import (
         list_kept_generated,
@@ -98,7 +104,7 @@ def check_sources_used(
         directories = [each for package in own for each in package.directories]
         reasons += islice(list_stale_inputs(source, binaries, directories, settings), 1)
         questions += (list_open_questions(each, intent, account, settings) for each in own)
-        if own:
+        if own and intent.is_complete:
             questions += [
                 list_reused_inputs(tree, binaries, settings),
                 list_kept_generated(tree, settings),
@@ -111,6 +117,6 @@ def check_sources_used(
         reasons += (f"in {package.label}, {reason}" for reason in islice(absent, 2))
         if package.packages or package.modules:
             questions.append(list_open_questions(package, seen, account, settings))
-    if not (settings.is_tested or reasons):
+    if not (settings.is_tested or has_doubts or reasons):
         reasons += (reason for each in questions for reason in islice(each, 1))
     return ProductCheck(unchecked=tuple(reasons))

@@ -16,7 +16,7 @@ _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _LARGEST_POINTER = 1024
 _HEADERS = (".h", ".hpp", ".cuh")
 _PLACEHOLDER = re.compile(r"""(?m)^\w+ *= *["'](@[A-Z_]+@)["']""")
-_INCLUDE = re.compile(r'(?m)^#\s*include ["<]([^">]+)')
+_INCLUDE = re.compile(r'(?m)^#\s*include (["<])([^">]+)')
 _ABSOLUTE_PATH = re.compile(rb"(?<![ -~])(/[\w.+/-]{6,300})(?=\0)")
 # Compilers store the names of sources for assertions.
 _SOURCE = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx?|x[di])|rs|f\d*)$")
@@ -58,8 +58,9 @@ def _find_fault(
         if found and not os.path.exists(found[1]) and found[1].startswith(b"/"):
             return f"starts with {os.fsdecode(found[1])!r}, which is not there"
     if path.suffix in _HEADERS and tree:
-        for header in _INCLUDE.findall(read_text_file(path)):
+        for mark, header in _INCLUDE.findall(read_text_file(path)):
             name = os.path.basename(header)
-            if name not in names and (name in tree.build_words or tree.find_header(header, "")):
+            is_own = name in tree.build_words or (mark == '"' and tree.find_header(header, ""))
+            if is_own and name not in names:
                 return f"includes {header}, which was not installed"
     return ""

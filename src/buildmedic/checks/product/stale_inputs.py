@@ -21,6 +21,7 @@ from buildmedic.host.build_files import walk
 from buildmedic.host.native_sources import UNIT_SUFFIXES
 from buildmedic.model import InputError
 from buildmedic.sources.defined_modules import list_own_units
+from buildmedic.sources.source_file import SourceFile
 from buildmedic.sources.tree import SourceTree
 
 _GPU_CODE = (".ptx", ".cubin", ".fatbin")
@@ -29,6 +30,11 @@ _TEMPLATES = (".in", ".tp", ".j2", ".jinja")
 _INCLUDED = (".h", ".hh", ".hpp", ".cuh", ".inc", ".inl", ".def", ".pxd", ".pxi", *_TEMPLATES)
 _NEVER_AN_INPUT = re.compile(r"(?i)^(?:build|target)/|\.(?:md|rst|[oad]|so[.\d]*)$|licen[cs]e")
 _BANNER, _BANNER_CHARS = re.compile(r"(?i)generated (?:by|from)|do not edit"), 400
+# The file of an open() for writing, of a make rule, or of a shell's redirection.
+_WRITTEN = re.compile(
+    r"""(?<![\w+.-])([\w+-]+\.\w+)(?:["'] *, *["']w|["']\)\.write|:\s)|> *(?:\S*/)?([\w+-]+\.\w+)"""
+)
+_INCLUDE_LINE = re.compile(r"#\s*include.*")
 _GENERATED_FROM = (".pyx", ".pxd", ".i", ".pyf", ".y", ".l")
 # A checkout or an unpacked archive writes its files one after another.
 _MARGIN_NS = 2_000_000_000
@@ -97,28 +103,32 @@ def list_reused_inputs(
 def list_kept_generated(tree: SourceTree, settings: CheckSettings) -> Iterator[str]:
     """Find generated code that this run did not write, and a newer file that it may come from."""
     began = settings.started or math.inf
-    tools = [
-        tree.read(p) for p in tree.paths if p.endswith((".py", ".sh")) and not tree.is_aside(p)
-    ]
-    tools += tree.build_scripts
-    for path in (p for p in tree.paths if p.endswith((*_INCLUDED, *UNIT_SUFFIXES, ".rs"))):
-        made, name = _date(tree.root / path), os.path.basename(path)
-        if made >= began or tree.is_aside(path) or tree.read_cython_release(path):
-            continue
-        banner = tree.read(path).text[:_BANNER_CHARS]
-        writes = re.compile(
-            rf"""{re.escape(name)}(?:["'] *, *["']w|["']\)\.write|:)|> *\S*{re.escape(name)}"""
+    own = [path for path in tree.paths if not tree.is_aside(path)]
+    by_name: dict[str, list[str]] = defaultdict(list)
+    for path in (each for each in own if not each.endswith(UNIT_SUFFIXES)):
+        by_name[os.path.basename(path)].append(path)
+    writers: dict[str, list[SourceFile]] = defaultdict(list)
+    for tool in {*tree.build_scripts, *(tree.read(p) for p in own if p.endswith((".py", ".sh")))}:
+        for name in _WRITTEN.findall(tool.text):
+            writers["".join(name)].append(tool)
+    for path in (each for each in own if each.endswith((*_INCLUDED, *UNIT_SUFFIXES, ".rs"))):
+        tools, banner = (
+            writers.get(os.path.basename(path), []),
+            tree.read(path).text[:_BANNER_CHARS],
         )
-        writers = [tool for tool in tools if name in tool.text and writes.search(tool.text)]
-        if not (writers or _BANNER.search(banner)):
+        if not (tools or _BANNER.search(banner)) or tree.read_cython_release(path):
             continue
-        said = "\n".join([banner, *(tool.text for tool in writers)])
-        generators = {tool.path for tool in writers if tool not in tree.build_scripts}
-        for other in tree.paths:
-            if made < _date(tree.root / other) < began:
-                is_input = os.path.basename(other) in said and not other.endswith(UNIT_SUFFIXES)
-                if is_input or other in generators:
-                    yield f"{path} is generated, and is older than {other}"
+        named = set(
+            re.findall(
+                r"[\w+.-]*\w",
+                "\n".join([_INCLUDE_LINE.sub("", banner), *(tool.text for tool in tools)]),
+            )
+        )
+        inputs = [each for name in sorted(named) for each in by_name.get(name, ())]
+        inputs += (tool.path for tool in tools if tool not in tree.build_scripts)
+        for other in (each for each in inputs if os.path.basename(each) not in writers):
+            if _date(tree.root / path) < _date(tree.root / other) < began:
+                yield f"{path} is generated, and is older than {other}"
 
 
 def _date(file: Path) -> int:

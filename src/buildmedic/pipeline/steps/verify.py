@@ -80,7 +80,7 @@ def _perform(lane: Lane, executor: Executor) -> Report:
         raise make_failure(*(replace(f, severity="error") for f in fatal), gaps=report.gaps)
     settings = replace(settings, env=lane.clean_env(environment), logs=(lane.results["build"].log,))
     unchecked += _require_sound((check_contents(each, settings) for each in installed), lane)
-    unchecked += check_sources_used(installed, settings).unchecked
+    unchecked += check_sources_used(installed, settings, has_doubts=bool(unchecked)).unchecked
     unchecked += _list_doubtful_libraries(installed, settings)
     remove(environment.directory)
 
