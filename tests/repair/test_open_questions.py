@@ -117,3 +117,11 @@ def test_a_file_that_cannot_serve_is_named(project, files, reason):
     project.write({"MANIFEST.in": "graft tiny", **files})
     project.shell("sed -i 's/packages=/include_package_data=True, &/' setup.py")
     assert reason in list_unchecked(project.run(*install(".")))
+
+
+def test_a_module_that_setuptools_did_not_copy_again_is_named(project):
+    project.venv()
+    write_package(project, package="LEVEL = 2")
+    assert_checked(project.run(*install(".")))
+    project.write({"tiny/__init__.py": "LEVEL = 1"}).shell("touch -d yesterday tiny/__init__.py")
+    assert "differs from the one in" in list_unchecked(project.run(*install("--reinstall", ".")))

@@ -240,6 +240,6 @@ def test_a_library_for_ctypes_needs_no_init_function(project):
     write_package(project, source="int answer(void) { return 42; }")
     assert_suspect(project.run(*install(".")), "init-function-missing")
     load = "import ctypes, glob\nlib = ctypes.CDLL(glob.glob(__path__[0] + '/_fast*')[0])"
-    project.write({"tiny/__init__.py": load})
+    project.write({"tiny/__init__.py": load}).shell("rm -r build")
     check = "cd / && python -c 'import tiny; assert tiny.lib.answer() == 42'"
     assert_checked(project.run(*install("--reinstall", "."), check=check))

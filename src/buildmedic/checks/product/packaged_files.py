@@ -1,5 +1,6 @@
 """Find files of a package that are there, and cannot serve: placeholders, and dangling paths."""
 
+import filecmp
 import os
 import re
 import sys
@@ -32,6 +33,8 @@ def list_unusable_files(product: PythonProduct, code: list[PackageFile]) -> Iter
             yield f"{file.name} still has {found[1]} of its template"
         if (file.path.with_suffix("") / "__init__.py").exists():
             yield f"{file.name} is hidden by a directory of the same name"
+        if _is_old_copy(file, product):
+            yield f"the installed {file.name} differs from the one in the sources"
     names = {path.name for path in product.files}
     has_headers = any(path.suffix in _HEADERS for path in product.files)
     tree = SourceTree(product.source) if product.source and has_headers else None
@@ -43,6 +46,15 @@ def list_unusable_files(product: PythonProduct, code: list[PackageFile]) -> Iter
             is_own = os.path.basename(text) in names or {*text.split("/")} & {*product.packages}
             if is_own and not (_SOURCE.search(text) or os.path.exists(text)):
                 yield f"{binary.name} has the fixed path {text}, which is not there"
+
+
+def _is_old_copy(file: PackageFile, product: PythonProduct) -> bool:
+    """setuptools keeps its copy in build/ unless the source is newer. It may write a version."""
+    if not product.source or product.editable or "version" in file.path.name:
+        return False
+    originals = (product.source / top / file.name for top in ("", "src"))
+    original = next(filter(Path.is_file, originals), None)
+    return original is not None and not filecmp.cmp(original, file.path, shallow=False)
 
 
 def _find_fault(

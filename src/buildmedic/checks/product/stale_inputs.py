@@ -38,6 +38,7 @@ _INCLUDE_LINE = re.compile(r"#\s*include.*")
 _GENERATED_FROM = (".pyx", ".pxd", ".i", ".pyf", ".y", ".l")
 # A checkout or an unpacked archive writes its files one after another.
 _MARGIN_NS = 2_000_000_000
+_SECOND = 1_000_000_000
 
 
 def list_stale_inputs(
@@ -132,7 +133,9 @@ def list_kept_generated(tree: SourceTree, settings: CheckSettings) -> Iterator[s
 
 
 def _date(file: Path) -> int:
-    return file.lstat().st_mtime_ns
+    """setuptools rounds the date of a copy down to the second."""
+    date = file.lstat().st_mtime_ns
+    return date if date % _SECOND or file.suffix != ".so" else date + _SECOND
 
 
 def _list_origins(file: Path, by_stem: dict[str, list[Path]]) -> list[Path]:
