@@ -11,6 +11,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files
 
 IN_PLACE = ("python", "setup.py", "build_ext", "--inplace")
 SWITCHED = c_module(before="#ifdef WITH_FAST_PATH\nint fast_path;\n#endif")
+USES_LIB = "from ._fast import lib\ndef labs(x):\n    return (lib.__doc__, lib.labs(x))"
 ADDS_A_TYPE = 'void add_tree(PyObject *m) {\nPyModule_AddIntConstant(m, "T", 1);\n}'
 
 
@@ -27,6 +28,17 @@ def list_unchecked(report):
         ({"fast.c": c_module(answer='!PyCapsule_Import("a.b", 0)')}, "", "calls PyCapsule_Import"),
         ({"tiny/io.py": "import ctypes\nopen = lambda n: ctypes.CDLL(n)"}, "", "loads a library"),
         ({"tiny/plot.py": "import no_such_plotter"}, "", "needs no_such_plotter"),
+        (
+            {"png.cc": "namespace { struct Png { Png() {} } png; }"},
+            "unused = 'STATIC'",
+            "a linker may leave what png.cc defines in its archive",
+        ),
+        ({"conf.h": "", "conf.h.in": ""}, "", "conf.h may hide the one"),
+        (
+            {"fast.c": c_module().replace('"answer"', '"lib"'), "tiny/m.py": USES_LIB},
+            "",
+            "uses lib.labs, which tiny._fast does not have",
+        ),
         ({}, "os.system('make -v')", "setup.py runs a build of its own"),
         ({}, "print('-- Could NOT find FFTW')", "went on without something: -- Could NOT find"),
         ({}, "cythonize = list\nmodules += cythonize([])", "calls cythonize, and no compiled"),
@@ -35,8 +47,9 @@ def list_unchecked(report):
 def test_the_question_is_named(project, files, script, reason):
     project.venv()
     write_package(project, script)
-    project.write(files)
-    assert reason in list_unchecked(project.run(*IN_PLACE))
+    project.write(files).shell("touch -d '1 hour ago' *.*")
+    (found,) = project.run(*IN_PLACE).details["product"]["not_checked"]
+    assert reason in found
 
 
 def test_a_switch_that_is_on_or_a_passing_test_leaves_no_question(project):

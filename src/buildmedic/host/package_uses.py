@@ -12,6 +12,7 @@ from buildmedic.host.project_files import parse_script
 # It marks a path that comes from `__file__`.
 _OWN = "\0"
 _KEEP_THE_PATH = ("str", "Path", "abspath", "realpath", "normpath", "fspath", "resolve", "absolute")
+_CFFI_LIBRARY = "lib"
 
 
 def list_attributes(file: PackageFile, modules: Collection[str]) -> list[tuple[str, str]]:
@@ -19,6 +20,7 @@ def list_attributes(file: PackageFile, modules: Collection[str]) -> list[tuple[s
     names = {module.rpartition(".")[2] for module in modules}
     tree = parse_script(file.text) if any(name in file.text for name in names) else None
     aliases, found = {module: module for module in modules}, []
+    libraries: dict[str, str] = {}
     nodes = list(walk_for_this_system(tree)) if tree else []
     for node in nodes:
         if isinstance(node, ast.Import):
@@ -30,13 +32,18 @@ def list_attributes(file: PackageFile, modules: Collection[str]) -> list[tuple[s
                     aliases[alias.asname or alias.name] = f"{source}.{alias.name}"
                 elif source in modules:
                     found.append((source, alias.name))
+                    if alias.name == _CFFI_LIBRARY:
+                        libraries[alias.asname or alias.name] = source
     attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
     assigned = {node.attr for node in attributes if isinstance(node.ctx, ast.Store)}
     for node in (each for each in attributes if each.attr not in assigned):
-        if module := aliases.get(_get_dotted_name(node.value)):
+        owner = _get_dotted_name(node.value)
+        if module := aliases.get(owner):
             found.append((module, node.attr))
+        elif module := libraries.get(owner) or aliases.get(owner.removesuffix(f".{_CFFI_LIBRARY}")):
+            found.append((module, f"{_CFFI_LIBRARY}.{node.attr}"))
     tested = set(re.findall(r"""hasattr\([^()]*["'](\w+)""", file.text))
-    return [use for use in dict.fromkeys(found) if use[1] not in tested]
+    return [use for use in dict.fromkeys(found) if use[1].rpartition(".")[2] not in tested]
 
 
 def _get_dotted_name(node: ast.expr) -> str:

@@ -20,7 +20,9 @@ for name in names:
     try:
         parent, _, child = name.partition(":")
         __import__(parent)
-        if child and not hasattr(sys.modules[parent], child):
+        owner, _, last = child.rpartition(".")
+        holder = getattr(sys.modules[parent], owner, None) if owner else sys.modules[parent]
+        if child and not hasattr(holder, last):
             __import__(parent + "." + child)
         words = ["imported", "", getattr(sys.modules.get(name), "__file__", None) or ""]
     except BaseException as error:

@@ -25,9 +25,12 @@ _LOADS_LATER = re.compile(
 )
 _FUNCTION = re.compile(r"(?m)^[\w:\"][\w:<>*&\" \t]*?[ *&](\w+) *\([^;{}]*\)\s*\{")
 _ADDS_TO_MODULE = re.compile(r"PyModule_Add|\.def(?:_\w+)?\(|\bclass_<|\.add_(?:function|class)")
-_REGISTERS_ITSELF = re.compile(
-    r"(?m)\(\(constructor|^[\w :]*(?:Regist|REGISTER|TORCH_LIBRARY)\w*\b|(?i:^ *block data)"
+_OTHER_DEFINITION = re.compile(
+    r"(?mi)^(?!static|extern)\w[\w *]* \**(\w+)(?:\[.*\])? *=|::(\w+) *\([^;]*\{"
+    r"|^[^!\n]*\b(?:subroutine|function|module) +(\w+)"
 )
+_WEAK = re.compile(r"\(\(weak\)\)|#pragma weak")
+_ENTRY = re.compile(r"PyInit_|\w_MODULE *\(|\bmain *\(")
 _MAKES_ARCHIVE = re.compile(r"STATIC|static_library|\bar\b|build_clib|libraries *= *\[\s*\(")
 _GENERATORS = {"cythonize": "__pyx_", "mypycify": "mypyc"}
 
@@ -53,8 +56,8 @@ class Intent(NamedTuple):
     """The calls that load or start something when the code runs."""
     uncalled: tuple[Use, ...] = ()
     """The functions that add to a module, and that nothing calls."""
-    archived_registrars: tuple[str, ...] = ()
-    """Files that register themselves or have weak symbols, if the build makes an archive."""
+    droppable: tuple[str, ...] = ()
+    """If the build makes an archive, the files that a linker has no reason to take from it."""
     is_complete: bool = False
 
 
@@ -93,20 +96,26 @@ def _read_rest(tree: SourceTree, deadline: float) -> Intent:
         switches=switches,
         late_loads=tuple(Use(path, found[1]) for path, found in loads if found),
         uncalled=tuple(_list_uncalled(read_written)),
-        archived_registrars=tuple(
-            f.path for f in read_written() if archives and _is_droppable(f.text)
-        ),
+        droppable=tuple(_list_droppable(read_written)) if archives else (),
         is_complete=not tree.unread,
     )
 
 
-def registers_itself(text: str) -> bool:
-    return bool(_REGISTERS_ITSELF.search(text))
-
-
-def _is_droppable(text: str) -> bool:
-    """A weak default keeps the linker from taking the real definition out of an archive."""
-    return registers_itself(text) or bool(re.search(r"\(\(weak\)\)|#pragma weak", text))
+def _list_droppable(read_files: Callable[[], Iterator[SourceFile]]) -> Iterator[str]:
+    """A linker takes a member only for a name that is needed, and that has no weak default."""
+    users = Counter(
+        word for file in read_files() for word in {*re.findall(r"\w+", file.text.lower())}
+    )
+    for file in (
+        each for each in read_files() if not each.path.endswith((*_HEADERS, ".rs", ".pyx"))
+    ):
+        defined = {
+            *_FUNCTION.findall(file.text),
+            *map("".join, _OTHER_DEFINITION.findall(file.text)),
+        }
+        is_needed = any(users[name.lower()] > 1 or users[f"{name.lower()}_"] for name in defined)
+        if _WEAK.search(file.text) or not (is_needed or _ENTRY.search(file.text)):
+            yield file.path
 
 
 def _list_uncalled(read_files: Callable[[], Iterator[SourceFile]]) -> Iterator[Use]:

@@ -46,6 +46,8 @@ def list_switches(tree: SourceTree, files: Iterable[SourceFile]) -> Iterator[Swi
         if path.endswith(".rs"):
             yield from _list_features(tree, path, text)
             continue
+        if "!$omp" in text.lower() and "openmp" in tree.build_text.lower():
+            yield Switch(path, "!$omp", "openmp")
         for header in _OPTIONAL_HEADER.findall(text):
             if not is_for_others(header):
                 yield Switch(path, f"__has_include({header})", "(?!)")

@@ -114,7 +114,7 @@ def _list_unused_code(
 ) -> Iterator[str]:
     for path, name in intent.uncalled:
         yield f"nothing calls {name} of {path}, which adds to a module"
-    for path in intent.archived_registrars:
+    for path in intent.droppable:
         if posixpath.basename(path) not in account.linked:
             yield f"a linker may leave what {path} defines in its archive"
     commands = read_compile_commands(settings.logs) if intent.switches else []

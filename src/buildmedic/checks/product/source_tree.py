@@ -25,6 +25,7 @@ from buildmedic.model import Evidence, Finding, InputError
 
 # The names of sources are in binaries for assertions and tracebacks.
 _IN_MESSAGES = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx|x[di])|rs|f\d*)$")
+_SECOND = 1_000_000_000
 _INCLUDE = re.compile(r"""(?mi)^[ \t]*#?[ \t]*include[ \t]*["<'](?:[^">\n]*/)?([^">'\n]+)""")
 
 
@@ -48,12 +49,12 @@ def _find_stale_module(
         return None
     for module, file in product.modules.items():
         copies = [each for each in by_name[file.name] if _size(each) == _size(file)]
-        built = min(map(_date, copies), default=started)
+        built = min(map(read_date, copies), default=started)
         if built >= started:
             continue
         for user, header in list_included(read_source_names(file), by_name):
             # A header that this run wrote is one that setup.py generates each time.
-            if built < _date(header) < started:
+            if built < read_date(header) < started:
                 shown = os.path.relpath(header, product.source)
                 evidence = [
                     Evidence(f"{user.name} includes {shown}, which is newer than {file.name}")
@@ -73,7 +74,7 @@ def _find_replaced_module(
         made = outputs.get(file.name.partition(".")[0])
         for old in by_name[file.name] if made else ():
             is_source = (old.parent / "__init__.py").exists() and "build" not in old.parts[-4:]
-            is_old = settings.started is None or _date(old) < settings.started
+            is_old = settings.started is None or read_date(old) < settings.started
             if made and is_source and is_old and filecmp.cmp(old, file, shallow=False):
                 shown = os.path.relpath(old, product.source)
                 return make_finding(
@@ -120,8 +121,10 @@ def _list_tree_needs(product: PythonProduct, source: Path, env: Mapping[str, str
                 yield f"{file.name} may need {name} from the directory that it was built in"
 
 
-def _date(file: Path) -> int:
-    return file.stat().st_mtime_ns
+def read_date(file: Path) -> int:
+    """Round a module's date up if setuptools, in copying it, has rounded it down to the second."""
+    date = file.lstat().st_mtime_ns
+    return date + _SECOND if file.suffix == ".so" and not date % _SECOND else date
 
 
 def _size(file: Path) -> int:

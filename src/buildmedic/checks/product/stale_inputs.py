@@ -16,7 +16,7 @@ from buildmedic.checks.product.build_outputs import (
     read_source_names,
 )
 from buildmedic.checks.product.products import CheckSettings
-from buildmedic.checks.product.source_tree import list_included
+from buildmedic.checks.product.source_tree import list_included, read_date
 from buildmedic.host.build_files import walk
 from buildmedic.host.native_sources import UNIT_SUFFIXES
 from buildmedic.model import InputError
@@ -32,13 +32,14 @@ _NEVER_AN_INPUT = re.compile(r"(?i)^(?:build|target)/|\.(?:md|rst|[oad]|so[.\d]*
 _BANNER, _BANNER_CHARS = re.compile(r"(?i)generated (?:by|from)|do not edit"), 400
 # The file of an open() for writing, of a make rule, or of a shell's redirection.
 _WRITTEN = re.compile(
-    r"""(?<![\w+.-])([\w+-]+\.\w+)(?:["'] *, *["']w|["']\)\.write|:\s)|> *(?:\S*/)?([\w+-]+\.\w+)"""
+    r"""(?<![\w+.-])([\w+-]+\.\w+)(?:["'] *, *["']w|["']\)\.write|:\s)"""
+    r"""|(?:> *|emit_c_code\(["'])(?:[\w./-]*/)?([\w+-]+\.\w+)"""
 )
 _INCLUDE_LINE = re.compile(r"#\s*include.*")
+_MAIN_SCRIPT = re.compile(r"(?:setup\.py|[Mm]akefile|CMakeLists\.txt|meson\.build)$")
 _GENERATED_FROM = (".pyx", ".pxd", ".i", ".pyf", ".y", ".l")
 # A checkout or an unpacked archive writes its files one after another.
 _MARGIN_NS = 2_000_000_000
-_SECOND = 1_000_000_000
 
 
 def list_stale_inputs(
@@ -81,7 +82,7 @@ def list_reused_inputs(
     named |= {f"lib{word.removeprefix('-l')}.a" for word in named}
     files = list(walk([tree.root]))
     began = settings.started or math.inf
-    old = [f for f in files if f.name in named and f.suffix in _COMPILED and _date(f) < began]
+    old = [f for f in files if f.name in named and f.suffix in _COMPILED and read_date(f) < began]
     for file in old:
         is_shipped = file.relative_to(tree.root).parts[0] not in ("build", "target", "_skbuild")
         if is_shipped and file.suffix in (".a", ".o"):
@@ -89,11 +90,11 @@ def list_reused_inputs(
     if not old or settings.started is None:
         return
     # A builder sees only the inputs that it was told of.
-    oldest, remade = min(old, key=_date), read_compiled_names(settings.logs, ())
+    oldest, remade = min(old, key=read_date), read_compiled_names(settings.logs, ())
     users = [*list_own_units(tree), *(p for p in tree.paths if p.endswith(_INCLUDED))]
     texts = [tree.build_text, *(tree.read(path).text for path in users)]
     scripts = {script.path for script in tree.build_scripts}
-    for path in (p for p in tree.paths if _date(oldest) < _date(tree.root / p) < began):
+    for path in (p for p in tree.paths if read_date(oldest) < read_date(tree.root / p) < began):
         name = os.path.basename(path).removesuffix(".in")
         if name in remade or _NEVER_AN_INPUT.search(path) or tree.is_aside(path):
             continue
@@ -117,6 +118,9 @@ def list_kept_generated(tree: SourceTree, settings: CheckSettings) -> Iterator[s
             writers.get(os.path.basename(path), []),
             tree.read(path).text[:_BANNER_CHARS],
         )
+        is_old = read_date(tree.root / path) < began
+        if is_old and f"{os.path.basename(path)}.in" in by_name and not path.startswith("build/"):
+            yield f"{path} may hide the one that the build generates"
         if not (tools or _BANNER.search(banner)) or tree.read_cython_release(path):
             continue
         named = set(
@@ -126,16 +130,10 @@ def list_kept_generated(tree: SourceTree, settings: CheckSettings) -> Iterator[s
             )
         )
         inputs = [each for name in sorted(named) for each in by_name.get(name, ())]
-        inputs += (tool.path for tool in tools if tool not in tree.build_scripts)
+        inputs += (tool.path for tool in tools if not _MAIN_SCRIPT.search(tool.path))
         for other in (each for each in inputs if os.path.basename(each) not in writers):
-            if _date(tree.root / path) < _date(tree.root / other) < began:
+            if read_date(tree.root / path) < read_date(tree.root / other) < began:
                 yield f"{path} is generated, and is older than {other}"
-
-
-def _date(file: Path) -> int:
-    """setuptools rounds the date of a copy down to the second."""
-    date = file.lstat().st_mtime_ns
-    return date if date % _SECOND or file.suffix != ".so" else date + _SECOND
 
 
 def _list_origins(file: Path, by_stem: dict[str, list[Path]]) -> list[Path]:

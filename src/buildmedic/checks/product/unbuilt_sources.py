@@ -28,12 +28,14 @@ from buildmedic.sources.defined_modules import (
     is_for_others,
     list_own_units,
 )
-from buildmedic.sources.intent import registers_itself
 from buildmedic.sources.tree import SourceTree
 
 _DEFINES_NAME = re.compile(
     r"""(?m)^[^\n/*]*?(?:\{\s*"(\w+)"\s*,[^{};]*METH_|\.def\(\s*"(\w+)["(]"""
     r"""|\b(?:REGISTER_OP\(\s*"|TORCH_LIBRARY\(\s*)(\w+))"""
+)
+_REGISTERS_ITSELF = re.compile(
+    r"(?m)\(\(constructor|^[\w :]*(?:Regist|REGISTER|TORCH_LIBRARY)\w*\b"
 )
 _KERNEL = re.compile(r"__global__\s+void\s+([A-Za-z]\w{5,})\s*\(")
 _IS_FOR_GPU = re.compile(r"(?i)cuda|gpu|\.cu$")
@@ -123,7 +125,7 @@ class SourceAccount:
         if self.linked and namesakes[1:]:  # Its name proves nothing.
             functions = re.findall(r"(?m)^\w[^=;{}\n]*?(\w+) *\([^()]*\)\s*\{", text)
             is_dropped = bool(functions) and not any(map(self.holds, functions))
-        if is_dropped and not path.endswith(".cu") and registers_itself(text):
+        if is_dropped and not path.endswith(".cu") and _REGISTERS_ITSELF.search(text):
             yield f"{path} registers itself, and was compiled but not linked"
 
     @cached_property
