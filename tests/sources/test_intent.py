@@ -25,6 +25,7 @@ add_executable(${TOOL} e.c)
 add_executable(gen f.c)
 add_custom_command(OUTPUT t.h COMMAND gen)
 add_executable(unit_tests g.c)
+add_executable(t tests/t.c)
 add_library(k${width} SHARED h.c)
 """
 MESON = """

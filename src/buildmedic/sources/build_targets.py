@@ -63,12 +63,19 @@ def _read_cmake(script: SourceFile, everything: str) -> Iterator[str]:
         word = re.escape(name)
         is_generator = re.search(rf"(?:COMMAND\s+|TARGET_FILE:){word}(?![\w-])", everything)
         is_static = command.lower() == "add_library" and not re.search("SHARED|MODULE", rest)
-        if is_static or _NOT_A_FILE_OF_ITS_OWN.search(rest):
+        if is_static or _NOT_A_FILE_OF_ITS_OWN.search(rest) or _is_test_or_example(rest):
             continue
         if is_generator and "executable" in command.lower():
             continue
         renamed = re.search(rf"\(\s*{word}\s[^)]*OUTPUT_NAME\s+\"?([^\s\")]+)", everything)
         yield _expand_cmake(renamed[1] if renamed else name, everything)
+
+
+def _is_test_or_example(arguments: str) -> bool:
+    sources = re.findall(r"[\w./-]+\.\w+", arguments)
+    return bool(sources) and all(
+        re.search(r"(?:^|/)(?:tests?|examples?|bench\w*)/", s) for s in sources
+    )
 
 
 def _expand_cmake(name: str, text: str) -> str:
@@ -85,5 +92,5 @@ def _expand_cmake(name: str, text: str) -> str:
 
 def _read_meson(script: SourceFile, everything: str) -> Iterator[str]:
     for name, rest in _MESON_TARGET.findall(script.text):
-        if not re.search(r"\bnative\s*:\s*true", rest):
+        if not (re.search(r"\bnative\s*:\s*true", rest) or _is_test_or_example(rest)):
             yield name
