@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support.builds import COMMON, assert_checked, install, write_package
+from support.builds import COMMON, assert_checked, install, list_unchecked, write_package
 from support.projects import build, c_module, extension_project
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads ELF files")
@@ -13,11 +13,6 @@ IN_PLACE = ("python", "setup.py", "build_ext", "--inplace")
 SWITCHED = c_module(before="#ifdef WITH_FAST_PATH\nint fast_path;\n#endif")
 USES_LIB = "from ._fast import lib\ndef labs(x):\n    return (lib.__doc__, lib.labs(x))"
 ADDS_A_TYPE = 'void add_tree(PyObject *m) {\nPyModule_AddIntConstant(m, "T", 1);\n}'
-
-
-def list_unchecked(report):
-    assert report.verdict == "passed"
-    return " ".join(report.details["product"]["not_checked"])
 
 
 @pytest.mark.parametrize(

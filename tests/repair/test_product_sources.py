@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from buildmedic.checks.product.build_outputs import read_source_names
-from support.builds import assert_checked, install, write_package
+from support.builds import assert_checked, install, list_unchecked, write_package
 from support.projects import build, c_module, extension_project
 from support.tools import need
 
@@ -18,11 +18,6 @@ OPTIONAL_METHOD = c_module().replace(
 LIBRARY = "os.system('cc -shared -fPIC k.c -o tiny/libk.so')"
 FALLBACK = "try:\n    from . import _more\nexcept ImportError:\n    pass\n"
 HERE = "import ctypes, os, pathlib\nHERE = os.path.dirname(os.path.abspath(__file__))\n"
-
-
-def list_unchecked(report):
-    assert report.verdict == "passed"
-    return " ".join(report.details["product"]["not_checked"])
 
 
 @pytest.mark.parametrize(

@@ -180,3 +180,8 @@ def assert_only_untested(report):
     """Nothing is amiss, but only a test could show that the product is whole."""
     (reason,) = report.details["product"]["not_checked"]
     assert report.verdict == "passed" and reason.endswith("test it with --check"), shown(report)
+
+
+def list_unchecked(report):
+    assert report.verdict == "passed"
+    return " ".join(report.details["product"]["not_checked"])

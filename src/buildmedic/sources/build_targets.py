@@ -22,7 +22,7 @@ _STARTS_PROGRAM = re.compile(
     r"\b(?:subprocess\b|os\.(?:system|popen)|spawn\(|check_call\(|link_(?:executable|shared))"
 )
 _BUILD_TOOL = re.compile(
-    r"""(?<!\w\[)["'](?![^"']*["']:)(?:\S*/)?(g?make|nvcc|hipcc|g?cc|[cg]\+\+|clang\S*|gfortran|cargo|go|swig|bazel"""
+    r"""(?<!\w\[)["'](?![^"']{0,200}["']:)(?:[\w./-]{0,200}/)?(g?make|nvcc|hipcc|g?cc|[cg]\+\+|clang\S*|gfortran|cargo|go|swig|bazel"""
     r"""|(?:ba)?sh|configure|\w+\.sh|cython\w*|Cython\.[\w.]+|[\w.]*f2py)["' ]"""
     r"""|link_(executable|shared)|["'](?:CC|CXX|NVCC)["']"""
 )

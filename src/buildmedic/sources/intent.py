@@ -23,10 +23,10 @@ _LOADS_LATER = re.compile(
     r"\b(dlopen|PyCapsule_Import|cuModuleLoad\w*|nvrtcCreateProgram|posix_spawnp?|popen|execv[pe]?"
     r"|execlp?)\s*\("
 )
-_FUNCTION = re.compile(r"(?m)^[\w:\"][\w:<>*&\" \t]*?[ *&](\w+) *\([^;{}]*\)\s*\{")
+_FUNCTION = re.compile(r"(?m)^[\w:\"][\w:<>*&\" \t]*?[ *&](\w+) *\([^;{}]{0,1000}\)\s*\{")
 _ADDS_TO_MODULE = re.compile(r"PyModule_Add|\.def(?:_\w+)?\(|\bclass_<|\.add_(?:function|class)")
 _OTHER_DEFINITION = re.compile(
-    r"(?mi)^(?!static|extern)\w[\w *]* \**(\w+)(?:\[.*\])? *=|::(\w+) *\([^;]*\{"
+    r"(?mi)^(?!static|extern)\w[\w *]* \**(\w+)(?:\[.*\])? *=|::(\w+) *\([^;]{0,500}\{"
     r"|^[^!\n]*\b(?:subroutine|function|module) +(\w+)"
 )
 _WEAK = re.compile(r"\(\(weak\)\)|#pragma weak")

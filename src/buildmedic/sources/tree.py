@@ -131,7 +131,9 @@ class SourceTree:
     def build_words(self) -> frozenset[str]:
         words = re.findall(r"\w+", self.build_text)
         defined = re.findall(r"[-/]D(\w+)", self.build_text)
-        return frozenset([*words, *defined, *re.findall(r"[\w+-]+\.\w+\b", self.build_text)])
+        return frozenset(
+            [*words, *defined, *re.findall(r"(?<![\w+-])[\w+-]+\.\w+\b", self.build_text)]
+        )
 
     @cached_property
     def units(self) -> list[str]:

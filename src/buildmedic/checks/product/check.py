@@ -82,11 +82,8 @@ def check_sources_used(
     If nothing else is in doubt and no test runs, say what only a test could settle.
     """
     from buildmedic.checks.product.open_questions import list_open_questions
-    from buildmedic.checks.product.stale_inputs import (
-        list_kept_generated,
-        list_reused_inputs,
-        list_stale_inputs,
-    )
+    from buildmedic.checks.product.reused_inputs import list_kept_generated, list_reused_inputs
+    from buildmedic.checks.product.stale_inputs import list_stale_inputs
     from buildmedic.checks.product.unbuilt_sources import SourceAccount
     from buildmedic.sources.intent import read_intent
     from buildmedic.sources.tree import SourceTree

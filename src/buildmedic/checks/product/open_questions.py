@@ -25,7 +25,7 @@ _COMPILES_LATER = re.compile(
 _FOR_DEVELOPERS = re.compile(r"(?:build|dist|target|tools|scripts|ci|cmake|requirements|src)/")
 _NOT_FOR_USERS = re.compile(
     r"(?i).*\.(?:md|rst|txt|py[cio]|pyx|px[di]|pyf|i|in|tp|[oad]|so[.\d]*|log|orig|bak|cmake|lock"
-    r"|c|cc|cpp|cxx|h|hh|hpp|cu|cuh|in[cl]|f|f90|rs|sh|ipynb|typed)|\..*|[A-Z]+|Makefile.*"
+    r"|c|cc|cpp|cxx|h|hh|hpp|cu|cuh|in[cl]|f|f90|rs|sh|ipynb|typed)|\..*|(?-i:[A-Z]+)|Makefile.*"
     r"|meson\.build|Cargo\.toml|(?:setup|conftest|test_\w*|\w*build\w*)\.py"
 )
 
