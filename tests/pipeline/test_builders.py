@@ -1,6 +1,8 @@
 """Real projects, through each builder that people use."""
 
+import os
 import sys
+import time
 import zipfile
 from pathlib import Path
 
@@ -295,6 +297,7 @@ def test_a_build_command_runs_in_its_own_environment_and_must_leave_a_wheel(tmp_
     source = write(
         tmp_path / "a b", {"fast.c": c_module(), "pack.py": PACK, "old/x-1-py3-none-any.whl": ""}
     )
+    os.utime(source / "old/x-1-py3-none-any.whl", (time.time() + 60,) * 2)
     include = capture(
         [sys.executable, "-c", "import sysconfig; print(sysconfig.get_path('include'))"]
     )

@@ -72,7 +72,8 @@ def _perform(lane: Lane, executor: Executor) -> Report:
             argv = [re.sub(r"\{(?:project|package)\}", lambda _: str(project), w) for w in argv]
         if lane.project.backend == "mesonpy" and "compile-args=-j" not in shlex.join(argv):
             argv.insert(-1, f"--config-settings=compile-args=-j{executor.jobs}")
-    earlier = set(project.rglob("*.whl")) if options.build_command else set()
+    present = project.rglob("*.whl") if options.build_command else ()
+    earlier = {wheel: wheel.lstat().st_mtime_ns for wheel in present}
     started = time.time() - 1
     result = executor.watch(argv, cwd=project, env=env, python=python)
     report = _map_to_source(result.report, lane)
@@ -142,7 +143,9 @@ def _describe_exit(status: int) -> tuple[Finding, ...]:
     return (report_stopped_step(f"The build exited with {status}"),)
 
 
-def _find_wheel(lane: Lane, project: Path, out: Path, earlier: set[Path], started: float) -> Path:
+def _find_wheel(
+    lane: Lane, project: Path, out: Path, earlier: dict[Path, int], started: float
+) -> Path:
     from buildmedic.checks.runs.failed_steps import report_wheel_count
 
     named = lane.options.wheel_dir
@@ -156,7 +159,8 @@ def _find_wheel(lane: Lane, project: Path, out: Path, earlier: set[Path], starte
         groups = [list(out.glob("*.whl")), *(list(project.glob(p)) for p in _USUAL_PLACES)]
     for group in groups:
         # A wheel that came with the source counts only if the command wrote it again.
-        new = [wheel for wheel in group if wheel.stat().st_mtime >= started]
+        recent = (wheel for wheel in group if wheel.stat().st_mtime >= started)
+        new = [wheel for wheel in recent if wheel.lstat().st_mtime_ns != earlier.get(wheel)]
         # A builder with a cache leaves an up-to-date wheel as it is, in a directory of its own.
         cached = [w for w in group if w not in earlier and w.is_relative_to(project)]
         wheels = {wheel.name: wheel for wheel in new or cached}
