@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import buildmedic
 from buildmedic.findings.fix_templates import make_fix
 from buildmedic.model import Situation, Step
 from buildmedic.tools.settings_file import Setting, add_setting, make_diff
@@ -162,3 +163,20 @@ def test_cmd_runs_what_we_print(tmp_path):
         done = run([wine, "cmd", "/c", "pasted.bat"], tmp_path, **env)
         printed = [line.rstrip() for line in done.stdout.split("\n")]
         assert printed[:2] == [f"NAME={value}", "Cython<3"], done.stderr
+
+
+WRAPPED_UV = """\
+Using Python 3.11.7 environment at: env
+error: Failed to build `oldtrack @
+       file:///home/user/downloads/oldtrack-0.4.0.tar.gz`
+  cause: The build backend returned an error
+         Traceback (most recent call last):
+           File "/home/user/.cache/uv/builds-v0/.tmpzMSLpN/lib/python3.11/site-packages/setuptools/build_meta.py", line 317, in run_setup
+           File "<string>", line 1, in <module>
+         ModuleNotFoundError: No module named 'six'
+"""
+
+
+def test_an_archive_is_named_although_uv_wrapped_its_line():
+    command = buildmedic.explain(text=WRAPPED_UV).findings[0].fixes[0].command
+    assert "uv pip install /home/user/downloads/oldtrack-0.4.0.tar.gz" in command

@@ -71,7 +71,9 @@ def test_a_dependencys_sdist_is_patched_at_the_second_attempt(project):
     project.offer("app", "1.0", {"app.py": ""})
     project.write({"requirements.txt": "app\ntiny==1.0\n"})
     plain = project.run(*PIP, "-r", "requirements.txt")
-    assert any("--allow-patch" in (fix.command or "") for fix in plain.findings[0].fixes)
+    assert any("--allow-patch" in (fix.command or "") for fix in plain.findings[0].fixes), shown(
+        plain
+    )
     report = project.fix(*PIP, "-r", "requirements.txt", allow_patch=True)
     assert len(report.details["attempts"]) == 2, shown(report)
     project.shell(f"{WORKS} && python -c 'import app'")

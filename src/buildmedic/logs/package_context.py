@@ -91,8 +91,13 @@ def _find_archive(lines: Lines, line: int) -> str:
     """Return the path of the local sdist that was being built, if the package came from one."""
     marks = [at for at, _ in lines.search(_BEFORE, *_BEFORE_LITERALS) if at <= line]
     starts = [at for at in marks if not lines.plain[at].startswith(("Building", "Running"))]
-    found = re.search(_ARCHIVE, lines.plain[starts[-1]]) if starts else None
+    found = re.search(_ARCHIVE, _join_url(lines, starts[-1])) if starts else None
     return found[1] if found else ""
+
+
+def _join_url(lines: Lines, at: int) -> str:
+    """In a terminal, uv may break the line between `NAME @` and its URL."""
+    return " ".join(lines.plain[at : at + 2]) if lines.plain[at].endswith(" @") else lines.plain[at]
 
 
 def _find_package(lines: Lines, line: int) -> tuple[str, bool]:
@@ -109,7 +114,7 @@ def _find_package(lines: Lines, line: int) -> tuple[str, bool]:
         later = (found for at, found in lines.search(_AFTER, "wheel", "editable for") if at >= line)
         name = next((found["name"] for found in later), "")
     is_local = any(found["local"] for _, found in marks) or bool(
-        name and lines.find(f"{name} @ file:")
+        name and any(f"{name} @ file:" in _join_url(lines, at) for at in lines.find(f"{name} @"))
     )
     return name, is_local and not (name and _was_fetched(lines, name))
 

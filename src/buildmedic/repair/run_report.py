@@ -101,7 +101,10 @@ def _plan_findings(runner: Runner, attempt: Attempt) -> tuple[Finding, ...]:
         from buildmedic.repair.lookahead.first_fix import look_ahead
 
         with suppress_errors(__name__, "looking ahead"):
-            findings[0] = look_ahead(findings[0], build, attempt.sdists.surveys)
+            ahead = look_ahead(findings[0], build, attempt.sdists.surveys)
+            # A new first fix must not push out the offer of a patch, which is of another kind.
+            offers = (fix for fix in findings[0].fixes if fix.patches and fix not in ahead.fixes)
+            findings[0] = replace(ahead, fixes=(*ahead.fixes, *offers))
     for at, finding in enumerate(findings):
         planned = (plan_here(fix, finding) for fix in finding.fixes)
         # Different steps may come to the same plan here.

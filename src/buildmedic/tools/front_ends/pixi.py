@@ -16,6 +16,8 @@ class Pixi(FrontEnd):
     always_isolates = True
     settings_files = ("pixi.toml", "pyproject.toml")
     signs = ("pixi install", "the pypi requirements of environment", "/rattler/cache/uv-cache/")
+    # pixi may wrap the path of the build's environment at any hyphen or slash.
+    isolation_signs = ("builds-v0/", "v0/.tmp")
 
     @property
     def pythons(self) -> list[str]:
