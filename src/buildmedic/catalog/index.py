@@ -13,8 +13,9 @@ from buildmedic.catalog.problem import Problem
 from buildmedic.formats.toml import parse_toml
 
 _HEAD = "\n[[problem]]\n"
+_ID = re.compile(r'\[\[problem\]\]\nid = "([^"]+)')
 _STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"' + r"|'''.*?'''(?!')|'[^'\n]*'"
-_LITERALS = re.compile(rf"(\[(?:\s*(?:{_STRING}),?)*\s*\]|{_STRING})")
+_LITERALS = re.compile(rf"\nliteral = (\[(?:\s*(?:{_STRING}),?)*\s*\]|{_STRING})")
 _STRINGS = re.compile(_STRING)
 
 
@@ -22,9 +23,8 @@ class RuleFile:
     """A built-in rule file. A problem is parsed only when it is asked for."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._text = path, "\n" + path.read_text(encoding="utf-8")
-        self._blocks = {block.split('"', 2)[1]: block for block in self._text.split(_HEAD)[1:]}
-        self.ids = list(self._blocks)
+        self.path, self._text = path, path.read_text(encoding="utf-8")
+        self.ids: list[str] = _ID.findall(self._text)
         self._parsed: dict[str, Problem] = {}
 
     @cached_property
@@ -44,13 +44,16 @@ class RuleFile:
         return self._parsed[name]
 
     @cached_property
+    def _blocks(self) -> dict[str, str]:
+        return dict(zip(self.ids, f"\n{self._text}".split(_HEAD)[1:], strict=True))
+
+    @cached_property
     def _literals_by_id(self) -> list[tuple[str, list[str]]]:
         return [(name, _find_literals(block)) for name, block in self._blocks.items()]
 
 
 def _find_literals(text: str) -> list[str]:
-    found = map(_LITERALS.match, text.split("\nliteral = ")[1:])
-    strings = _STRINGS.findall(" ".join([each[0] for each in found if each]))
+    strings = _STRINGS.findall(" ".join(_LITERALS.findall(text)))
     return [s[1:-1] if s[0] == '"' and "\\" not in s else _unquote(s) for s in strings]
 
 
