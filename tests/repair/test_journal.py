@@ -84,6 +84,9 @@ def test_a_program_that_a_killed_linker_left_is_made_again(project, size):
     assert (project / "app").stat().st_size == size and (project / ".buildmedic-undo").exists()
     assert project.run("make", fix=True).verdict == "passed"
     project.shell("./app && test -e empty.o")
+    assert [file.stat().st_size for file in project.root.glob("app.stale*")] == (
+        [size] if size else []
+    )
 
 
 def test_a_prebuilt_library_that_has_no_rule_is_put_back_for_the_build(project):

@@ -63,6 +63,12 @@ def test_a_repaired_program_is_called_fixed_only_after_a_test(project):
     assert project.fix("make", check="./app").headline.startswith("Fixed in 2 attempts")
 
 
+def test_an_expected_module_does_not_stand_in_for_the_check(project):
+    project.write({**COMMON, "Makefile": "app: main.o count.o\n\t$(CC) $^ -o $@\n"})
+    headline = project.fix("make", verify=False, expect="os").headline
+    assert "Fixed" not in headline and "Not checked: the check is turned off" in headline
+
+
 def test_a_script_does_not_say_what_it_should_build(project):
     project.venv()
     write_package(project)

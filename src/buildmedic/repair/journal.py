@@ -16,6 +16,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
+from buildmedic.findings.plan.stale_files import find_free_name
 from buildmedic.formats.files import write_atomically
 from buildmedic.host.build_files import UNDO_DIRECTORY
 from buildmedic.model.debug import debug
@@ -51,7 +52,7 @@ class Journal:
                 _move(*self._locate(record))
 
     def expect_outputs(self, paths: Iterable[Path]) -> None:
-        """Name files that the build will write, so that recovery can remove unfinished ones."""
+        """Name files that the build will write, so that recovery can clear unfinished ones."""
         if wanted := [path for path in paths if not _is_unfinished(path)]:
             self._record("output", wanted)
 
@@ -171,7 +172,7 @@ class Journal:
                 for record in journal._records:
                     path = journal._locate(record)[0]
                     if record.kind == "output" and _is_unfinished(path):
-                        path.unlink()
+                        _clear_unfinished(path)
                 journal.roll_back(replace=False)
         _remove_if_unused(tree / UNDO_DIRECTORY)
         return count
@@ -183,6 +184,14 @@ def _is_unfinished(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return not any(file.read(_HEADER_BYTES))
+
+
+def _clear_unfinished(path: Path) -> None:
+    """A whole file, such as a disk image, can start with zeros too, so content is never deleted."""
+    if path.stat().st_size:
+        path.rename(find_free_name(path))
+    else:
+        path.unlink()
 
 
 def _remove_if_unused(root: Path) -> None:

@@ -67,11 +67,10 @@ def _verify_product(runner: Runner, attempt: Attempt) -> Attempt:
         failures += _import_expected(runner, attempt, products, Path(scratch))
     own = (*filter(None, [settings.check]), *settings.expect)
     result = replace(result, checked=(*result.checked, *own), seconds=seconds)
-    if not (result.checked or result.unchecked or result.findings):
-        reason = "no new package, library or program was found"
-        if not settings.verify:
-            reason = "the check is turned off"
-        result = replace(result, unchecked=(reason,))
+    if not (settings.verify or settings.check):  # An expected module may not be the product.
+        result = replace(result, unchecked=("the check is turned off",))
+    elif not (result.checked or result.unchecked or result.findings):
+        result = replace(result, unchecked=("no new package, library or program was found",))
     report = attempt.report
     if failures:
         known = {each.identity for each in failures}

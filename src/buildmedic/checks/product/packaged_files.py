@@ -9,6 +9,7 @@ from pathlib import Path
 
 from buildmedic.checks.product.build_outputs import read_section
 from buildmedic.checks.product.products import PythonProduct
+from buildmedic.checks.product.source_tree import SOURCE_NAME
 from buildmedic.host.files import read_text_file
 from buildmedic.host.package_code import PackageFile
 from buildmedic.sources.tree import SourceTree, is_aside
@@ -19,8 +20,6 @@ _HEADERS = (".h", ".hpp", ".cuh")
 _PLACEHOLDER = re.compile(r"""(?m)^\w+ *= *["'](@[A-Z_]+@)["']""")
 _INCLUDE = re.compile(r'(?m)^#\s*include (["<])([^">]+)')
 _ABSOLUTE_PATH = re.compile(rb"(?<![ -~])(/[\w.+/-]{6,300})(?=\0)")
-# Compilers store the names of sources for assertions.
-_SOURCE = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx?|x[di])|rs|f\d*)$")
 
 
 def list_unusable_files(product: PythonProduct, code: list[PackageFile]) -> Iterator[str]:
@@ -44,7 +43,7 @@ def list_unusable_files(product: PythonProduct, code: list[PackageFile]) -> Iter
     for binary in product.binaries:
         for text in map(os.fsdecode, _ABSOLUTE_PATH.findall(read_section(binary, ".rodata"))):
             is_own = os.path.basename(text) in names or {*text.split("/")} & {*product.packages}
-            if is_own and not (_SOURCE.search(text) or os.path.exists(text)):
+            if is_own and not (SOURCE_NAME.search(text) or os.path.exists(text)):
                 yield f"{binary.name} has the fixed path {text}, which is not there"
 
 

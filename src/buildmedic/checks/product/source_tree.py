@@ -24,7 +24,7 @@ from buildmedic.host.files import read_text_file
 from buildmedic.model import Evidence, Finding, InputError
 
 # The names of sources are in binaries for assertions and tracebacks.
-_IN_MESSAGES = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx|x[di])|rs|f\d*)$")
+SOURCE_NAME = re.compile(r"(?i)\.(?:[chit](?:[ch]|pp|xx)?|cuh?|in[lc]|p(?:yx?|x[di])|rs|f\d*)$")
 _SECOND = 1_000_000_000
 _INCLUDE = re.compile(r"""(?mi)^[ \t]*#?[ \t]*include[ \t]*["<'](?:[^">\n]*/)?([^">'\n]+)""")
 
@@ -117,7 +117,7 @@ def _list_tree_needs(product: PythonProduct, source: Path, env: Mapping[str, str
         pattern = re.escape(os.fsencode(product.source_copy or source)) + rb"/([^\0\s:]+)"
         for name in map(os.fsdecode, re.findall(pattern, read_section(file, ".rodata"))):
             path = source / name
-            if not _IN_MESSAGES.search(name) and os.path.isfile(path) and is_in_tree(path):
+            if not SOURCE_NAME.search(name) and os.path.isfile(path) and is_in_tree(path):
                 yield f"{file.name} may need {name} from the directory that it was built in"
 
 
